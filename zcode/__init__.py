@@ -1,0 +1,38 @@
+"""Zeckendorf texture coding. Public names load on first use, so importing zcode is instant."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from zcode.errors import InputError, OptionError, ZcodeError
+
+if TYPE_CHECKING:
+    from zcode.coding.encode import encode
+    from zcode.coding.fibonacci import decompose, partitions
+    from zcode.coding.window import footprint
+
+__version__ = "0.1.0"
+__all__ = ["InputError", "OptionError", "ZcodeError", "decompose", "encode", "footprint", "partitions"]
+
+_HOMES = {
+    "contours": "zcode.segmentation",
+    "decompose": "zcode.coding.fibonacci",
+    "describe": "zcode.texture",
+    "encode": "zcode.coding.encode",
+    "evaluate": "zcode.evaluation",
+    "footprint": "zcode.coding.window",
+    "partitions": "zcode.coding.fibonacci",
+    "segment": "zcode.segmentation",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "nn":
+        return import_module("zcode.nn")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'zcode' has no attribute {name!r}")
+    globals()[name] = value = getattr(import_module(_HOMES[name]), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return __all__
