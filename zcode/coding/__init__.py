@@ -1,0 +1,1 @@
+"""Z coding of arrays: the rule, and the schedules that run it."""

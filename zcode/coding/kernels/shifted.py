@@ -1,0 +1,74 @@
+"""The NumPy schedule: one pass over shifted views for each neighbour. It needs no compiler."""
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from zcode.coding.kernels import Region, Task
+from zcode.coding.rule import Rule
+
+_PAD_MODES = {"reflect": "symmetric", "mirror": "reflect", "nearest": "edge", "wrap": "wrap"}
+_GROUP = 15
+
+
+class TabulatedRule(Rule):
+    """The 8-bit rule with its two long steps remembered: in NumPy one look-up beats their many passes."""
+
+    @functools.cached_property
+    def _offers(self) -> NDArray[Any]:
+        return super().offers(np, np.arange(256, dtype=np.uint8))
+
+    @functools.cached_property
+    def _spelt(self) -> NDArray[Any]:
+        return super().spell(np, np.arange(2**14, dtype=np.int16))
+
+    def offers(self, xp: Any, values: Any) -> Any:
+        return self._offers.take(values, mode="wrap")
+
+    def spell(self, xp: Any, masks: Any) -> Any:
+        return self._spelt.take(masks, mode="wrap")
+
+
+@functools.cache
+def _rule(*args: Any) -> Rule:
+    return (TabulatedRule if args[1] == 8 else Rule)(*args)
+
+
+class Shifted:
+    def __init__(self, task: Task) -> None:
+        self.task = task
+        self.rule = _rule(task.operator, task.depth, task.total_depth)
+        self.code_type = self.rule.code_type
+
+    def __call__(self, levels: NDArray[Any], region: Region, codes: NDArray[Any]) -> None:
+        rule, window = self.rule, self.task.window
+        padded = self._padded_offers(levels, region)
+        # In the flattened array a neighbour is one constant shift, however narrow the image.
+        strides = [math.prod(padded.shape[axis + 1 :]) for axis in range(padded.ndim)]
+        flat = padded.ravel()
+        count = int(np.dot(np.subtract(codes.shape, 1), strides)) + 1
+        middle = int(np.dot([before for before, _ in window.margins], strides))
+        centre = rule.centre(flat[middle : middle + count])
+        shifted = [flat[shift : shift + count] for shift in window.offsets(strides).tolist()]
+        groups = [shifted[i : i + _GROUP] for i in range(0, len(shifted), _GROUP)] or [[rule.absent]]
+        state = functools.reduce(
+            lambda a, b: rule.merge(np, a, b), (rule.gather(np, centre, group) for group in groups)
+        )
+        state = np.lib.stride_tricks.as_strided(state, codes.shape, np.multiply(strides, state.itemsize))
+        codes[...] = rule.finish(np, state, levels[tuple(slice(*span) for span in region)])
+
+    def _padded_offers(self, levels: NDArray[Any], region: Region) -> NDArray[Any]:
+        task, rule = self.task, self.rule
+        padding, covered = [], []
+        for (start, stop), (before, after), n in zip(region, task.window.margins, levels.shape, strict=True):
+            padding.append((max(before - start, 0), max(stop + after - n, 0)))
+            covered.append(slice(max(start - before, 0), stop + after + padding[-1][0]))
+        how: dict[str, Any] = {"mode": _PAD_MODES.get(task.mode, "constant")}
+        if task.mode == "ignore":
+            how["constant_values"] = rule.absent
+        elif task.mode == "constant":
+            how["constant_values"] = rule.offers(np, np.array([task.fill], rule.value_type))[0]
+        return np.pad(rule.offers(np, levels), padding, **how)[tuple(covered)]

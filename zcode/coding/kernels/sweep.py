@@ -1,0 +1,223 @@
+"""The schedule for large boxes at 8 bits, whose cost does not grow with the window.
+
+A code depends only on which values the window holds, and how often. Each column keeps a count of every
+value, updated as the window moves down (Perreault and Hébert, 2007). An outer sum slides those counts
+along the row. An outer min or max needs only the set of values present: 256 bits, joined along the row
+by van Herk's method and tested against the centre's scores, best first.
+"""
+
+import functools
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic, models, register_model
+from numpy.typing import NDArray
+
+from zcode.coding.kernels import NO_ROW, Region, Task, row_offsets
+from zcode.coding.kernels.simd import WORD, pointer_to
+from zcode.coding.operators import Operator
+from zcode.coding.rule import Rule
+from zcode.compiler import compiled
+
+_BITS = ir.VectorType(WORD, 4)
+
+
+class _ValueSet(types.Type):
+    """256 bits in one register. In memory it is a row of four uint64."""
+
+
+_value_set = _ValueSet("zcode.ValueSet")
+register_model(_ValueSet)(lambda manager, kind: models.PrimitiveModel(manager, kind, _BITS))
+
+
+def _set_pointer(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, values[0]).data
+    return builder.gep(builder.bitcast(data, _BITS.as_pointer()), [values[1]])
+
+
+@intrinsic
+def _get(context: Any, sets: Any, index: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_set_pointer(context, builder, signature, values), align=8)
+
+    return _value_set(sets, types.int64), generate
+
+
+@intrinsic
+def _put(context: Any, sets: Any, index: Any, members: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        builder.store(values[2], _set_pointer(context, builder, signature, values), align=8)
+
+    return types.void(sets, types.int64, members), generate
+
+
+@intrinsic
+def _union(context: Any, first: Any, second: Any) -> Any:
+    return first(first, second), lambda context, builder, signature, values: builder.or_(*values)
+
+
+@intrinsic
+def _toggled(context: Any, first: Any, second: Any) -> Any:
+    return first(first, second), lambda context, builder, signature, values: builder.xor(*values)
+
+
+@intrinsic
+def _meet(context: Any, first: Any, second: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        shared = builder.bitcast(builder.and_(*values), ir.IntType(256))
+        return builder.icmp_unsigned("!=", shared, shared.type(0))
+
+    return types.boolean(first, second), generate
+
+
+def _pack(members: NDArray[np.bool_]) -> NDArray[np.uint64]:
+    return np.packbits(members, axis=-1, bitorder="little").view("<u8").astype(np.uint64)
+
+
+@functools.cache
+def _score_tables(operator: Operator) -> tuple[NDArray[Any], ...]:
+    """Every score, and each centre's distinct scores, best first, with the values that earn them."""
+    values = np.arange(256, dtype=np.uint8)
+    scores = Rule(operator, 8).scores(np, values[:, None], values).astype(np.uint8)
+    if operator.outer == "sum":
+        return (scores,)
+    ranked = [np.unique(row)[:: -1 if operator.outer == "max" else 1] for row in scores]
+    earners = np.concatenate([row == best[:, None] for row, best in zip(scores, ranked, strict=True)])
+    starts = np.cumsum([0, *map(len, ranked)])
+    return starts, np.concatenate(ranked), _pack(earners), _pack(np.eye(257, 256, dtype=bool))
+
+
+@compiled
+def _shift_columns(
+    counts: Any, present: Any, source: int, step: int, planes: Any, row: int, fill: int, change: int
+) -> None:
+    """Add one row of every plane to the columns' counts, or take it away."""
+    for plane in planes:
+        outside = plane == NO_ROW or row == NO_ROW
+        if outside and fill < 0:
+            continue
+        pixels = pointer_to(0 if outside else source + plane + row, _BYTES)
+        for x in range(np.uint64(len(counts) - 1)):
+            value = np.uint64(fill) if outside else np.uint64(pixels[np.int64(x) * step])
+            before = counts[x, value]
+            counts[x, value] = after = before + change
+            flips = np.uint64(before + after == 1)
+            present[x, value >> np.uint64(6)] ^= flips << (value & np.uint64(63))
+
+
+_BYTES = np.zeros(1, np.uint8)
+
+
+@compiled
+def _extreme_row(
+    counts: Any, present: Any, columns: Any, before: int, centres: Any, codes: Any, runs: Any, tables: Any
+) -> None:
+    starts, ranked, earners, singles = tables
+    padded = len(columns)
+    after = padded - len(codes) - before
+    # runs[x] becomes the union of `after` columns from x: the end of one stretch, then the start of the next.
+    for start in range(0, padded, after):
+        stop = min(start + after, padded)
+        union = _get(singles, 256)
+        for x in range(stop - 1, start - 1, -1):
+            union = _union(union, _get(present, columns[np.uint64(x)]))
+            _put(runs, x, union)
+        union = _get(singles, 256)
+        for x in range(stop, min(stop + after - 1, padded)):
+            union = _union(union, _get(present, columns[np.uint64(x)]))
+            _put(runs, x - after + 1, _union(_get(runs, x - after + 1), union))
+
+    for x in range(len(codes)):
+        centre, column = np.uint64(centres[x]), np.uint64(columns[np.uint64(x + before)])
+        # The centre is no neighbour: its value leaves its column's set unless another pixel there has it.
+        seen = _toggled(_get(present, column), _get(singles, centre if counts[column, centre] == 1 else 256))
+        seen = _union(seen, _union(_get(runs, x), _get(runs, x + before + 1)))
+        seen = _union(
+            seen, _get(present, columns[np.uint64(x + before - 1)])
+        )  # An even window's extra column.
+        rank = starts[centre]
+        while not _meet(seen, _get(earners, rank)):
+            rank += 1
+        codes[x] = ranked[np.uint64(rank)]
+
+
+@compiled
+def _sum_row(
+    counts: Any, present: Any, columns: Any, before: int, centres: Any, codes: Any, runs: Any, tables: Any
+) -> None:
+    (scores,) = tables
+    side = len(columns) - len(codes) + 1
+    held = np.zeros(256, np.uint32)
+    for x in range(side - 1):
+        for value in range(256):
+            held[value] += counts[np.uint64(columns[x]), value]
+    for x in range(len(codes)):
+        centre = np.uint64(centres[x])
+        entering, leaving = np.uint64(columns[x + side - 1]), np.uint64(columns[x])
+        total = np.uint64(0)
+        for value in range(256):
+            count = np.uint32(held[value] + counts[entering, value])
+            total += np.uint64(count) * np.uint64(scores[centre, value])
+            held[value] = count - counts[leaving, value]
+        codes[x] = total - np.uint64(scores[centre, centre])
+
+
+@functools.cache
+def _sweeper(sums: bool) -> Any:
+    finish_row = _sum_row if sums else _extreme_row
+
+    def sweep(
+        source: int, step: int, width: int, planes: Any, rows: Any, columns: Any, before: int, fill: int,
+        centres: Any, codes: Any, tables: Any,
+    ) -> None:  # fmt: skip
+        height = len(rows) - len(codes) + 1
+        # The last column stands for all that lie outside the image.
+        counts, present = np.zeros((width + 1, 256), np.uint16), np.zeros((width + 1, 4), np.uint64)
+        if fill >= 0:
+            counts[width, fill] = height * len(planes)
+            present[width, fill >> 6] = 1 << (fill & 63)
+        runs = np.empty((len(columns), 4), np.uint64)
+        for y in range(len(rows)):
+            _shift_columns(counts, present, source, step, planes, rows[y], fill, np.int64(1))
+            top = y - height + 1
+            if top >= 0:
+                finish_row(counts, present, columns, before, centres[top], codes[top], runs, tables)
+                _shift_columns(counts, present, source, step, planes, rows[top], fill, np.int64(-1))
+
+    return compiled(sweep, sums)
+
+
+class Sweep:
+    """Sweeps the last two axes; along the others the window costs in proportion to its size."""
+
+    def __init__(self, task: Task) -> None:
+        self.task = task
+        self.code_type = Rule(task.operator, task.depth, task.total_depth).code_type
+
+    def __call__(self, levels: NDArray[Any], region: Region, codes: NDArray[Any]) -> None:
+        task = self.task
+        *leading, rows, columns = task.padded_index(region, levels.shape)
+        rows = row_offsets([rows], levels.strides[-2:-1])
+        first, last = int(columns[columns >= 0].min()), int(columns.max())
+        columns = np.where(columns < 0, last + 1, columns) - first
+        centres = levels[tuple(slice(*span) for span in region)]
+        centres.flags.writeable = False  # One compiled version serves read-only inputs too.
+        for at in np.ndindex(codes.shape[:-2]):
+            covered = [
+                index[i : i + side] for index, i, side in zip(leading, at, task.window.shape, strict=False)
+            ]
+            _sweeper(task.operator.outer == "sum")(
+                levels[..., first:].ctypes.data,
+                levels.strides[-1],
+                last + 1 - first,
+                row_offsets(covered, levels.strides[:-2]),
+                rows,
+                columns,
+                task.window.margins[-1][0],
+                -1 if task.mode == "ignore" else task.fill,
+                centres[at],
+                codes[at],
+                _score_tables(task.operator),
+            )

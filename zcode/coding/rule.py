@@ -1,0 +1,132 @@
+"""The rule, written once, on bit masks.
+
+A set of Fibonacci terms is a mask with one bit for each term. A neighbour is held as its *offer*, the
+terms that it lets a centre keep: its own for `inter`, all the others for `diff`. Pooling is then an AND.
+
+Nothing here loops over pixels. `xp` is a namespace with NumPy's `astype`, `where`, `maximum` and
+`minimum` (and `rint`, `fmax`, `fmin` to quantise), and its arrays may be NumPy's, SIMD lanes or tensors:
+
+    centre = rule.centre(own_offer)
+    state = rule.gather(xp, centre, some_offers)
+    state = rule.merge(xp, state, rule.gather(xp, centre, more_offers))
+    codes = rule.finish(xp, state, values)
+"""
+
+import functools
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from zcode.coding.fibonacci import terms_up_to
+from zcode.coding.operators import Operator
+
+
+def quantise(xp: Any, values: Any, lo: Any, hi: Any, top: Any) -> Any:
+    """Float64 `values` as whole numbers from 0 to `top`, still in float64."""
+    # fmax drops a NaN, so NaN and a constant image (0 / 0) give level 0.
+    return xp.fmin(xp.fmax(xp.rint((values - lo) / (hi - lo) * top), 0.0), top)
+
+
+class Rule:
+    """One operator for unsigned values of `depth` bits. An outer sum adds up in `total_depth` bits."""
+
+    def __init__(self, operator: Operator, depth: int, total_depth: int = 64) -> None:
+        self.operator = operator
+        self.depth = depth
+        self.value_type = np.dtype(f"uint{depth}")
+        self.mask_type = np.dtype(f"int{2 * depth}")
+        self.code_type = np.dtype(f"uint{total_depth}") if operator.outer == "sum" else self.value_type
+
+        terms = terms_up_to(2**depth - 1)
+        # A mask's lowest bit is the cheap one to isolate, so an inner reduction that must pick a term
+        # for every neighbour finds it there.
+        self._picks_lowest = operator.inner == "min" or operator.reduce == "max-sum"
+        ordered = terms[::-1] if operator.reduce == "max-sum" else terms
+        self._bits = dict(sorted((term, bit) for bit, term in enumerate(ordered, start=1)))
+        self._complement = sum(1 << bit for bit in self._bits.values()) if operator.pool == "diff" else 0
+        # Adding this wraps every set but the empty one round to the negatives. The empty set then ranks
+        # highest, as it must: it scores the centre, which no part of the centre exceeds.
+        self._turn = int(np.iinfo(self.mask_type).max) if operator.empty == "center" else 0
+        #: The offer of a neighbour that does not exist: a spare bit, placed where it never wins.
+        self.absent = 1 << (len(terms) + 1) if operator.outer == "min" else 1
+
+    def offers(self, xp: Any, values: Any) -> Any:
+        """What pixels with these values offer to their neighbours."""
+        # Each half of a mask is built in the values' own type, of which twice as many fit in a register.
+        halves = [0, 0]
+        for term, bit in reversed(self._bits.items()):
+            fits = xp.astype(values >= term, self.value_type)
+            values = values - fits * term
+            halves[bit // self.depth] = fits * (1 << bit % self.depth) | halves[bit // self.depth]
+        low, high = (xp.astype(half, self.mask_type) for half in halves)
+        return (high << self.depth | low) ^ self._complement
+
+    def centre(self, offers: Any) -> Any:
+        """The masks of the pixels being coded, from their own offers."""
+        return offers ^ (self._complement | self.absent)
+
+    def gather(self, xp: Any, centre: Any, offers: Iterable[Any]) -> Any:
+        """The outer reduction over one or more neighbours, as a state for `merge` and `finish`."""
+        kept = (self._pick(centre & offer) for offer in offers)
+        if self.operator.outer != "sum":
+            # Part of a Zeckendorf set is still one, so masks sort like the integers that they spell:
+            # reduce over masks and spell once per pixel.
+            ranks = (mask + self._turn if self._turn else mask for mask in kept)
+            return functools.reduce(lambda a, b: self.merge(xp, a, b), ranks)
+        scored = [xp.where(mask == 0, centre, mask) if self._turn else mask for mask in kept]
+        *lower, total = (xp.astype(self.spell(xp, plane), self.code_type) for plane in _tally(scored))
+        for value in reversed(lower):
+            total = total + total + value
+        return total
+
+    def merge(self, xp: Any, first: Any, second: Any) -> Any:
+        """One state from those of two groups of neighbours."""
+        return _reduce(xp, self.operator.outer, first, second)
+
+    def finish(self, xp: Any, state: Any, values: Any) -> Any:
+        """The codes of pixels with these values."""
+        codes = state if self.operator.outer == "sum" else self.spell(xp, state - self._turn)
+        if self.operator.empty == "zero":
+            return codes
+        return xp.where(codes == 0, xp.astype(values, self.code_type), codes)
+
+    def spell(self, xp: Any, masks: Any) -> Any:
+        """The inner reduction of each set; 0 for an empty one."""
+        halves = [xp.astype(masks, self.value_type), xp.astype(masks >> self.depth, self.value_type)]
+        held = (
+            xp.astype(halves[bit // self.depth] & (1 << bit % self.depth) != 0, self.value_type) * term
+            for term, bit in self._bits.items()
+        )
+        reduction = "sum" if self._picks_lowest else self.operator.inner
+        return functools.reduce(lambda a, b: _reduce(xp, reduction, a, b), held)
+
+    def scores(self, xp: Any, centres: Any, neighbours: Any) -> Any:
+        """What each centre value scores against one neighbour value."""
+        centre = self.centre(self.offers(xp, centres))
+        return self.finish(xp, self.gather(xp, centre, [self.offers(xp, neighbours)]), centres)
+
+    def _pick(self, masks: Any) -> Any:
+        return masks & -masks if self._picks_lowest else masks
+
+
+def _reduce(xp: Any, reduction: str, first: Any, second: Any) -> Any:
+    if reduction == "sum":
+        return first + second
+    return xp.maximum(first, second) if reduction == "max" else xp.minimum(first, second)
+
+
+def _tally(masks: list[Any]) -> list[Any]:
+    """How many of `masks` hold each bit, in binary, units first: eight sets leave only four to spell."""
+    planes = []
+    while masks:
+        digit, *rest = masks
+        masks = []
+        for a, b in zip(rest[::2], rest[1::2], strict=False):
+            masks.append(digit & a | (digit ^ a) & b)
+            digit = digit ^ a ^ b
+        if len(rest) % 2:
+            masks.append(digit & rest[-1])
+            digit = digit ^ rest[-1]
+        planes.append(digit)
+    return planes

@@ -1,0 +1,140 @@
+"""Choosing the kernel, the axis order and the blocks for an array. None of this changes a code."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from zcode.coding import blocks
+from zcode.coding.kernels import Kernel, Region, Task
+from zcode.coding.kernels.shifted import Shifted
+from zcode.coding.scale import Scale
+from zcode.coding.warmup import worth_compiling
+from zcode.threads import for_each, fork_guard
+
+#: A block that must be converted first stays in cache; one that is read in place only has to share work.
+_COPIED_PIXELS = 2**18
+_NUMPY_PIXELS = 2**16
+_SHARED_WORK = 2**23
+#: The neighbours, for each plane of the window, from which the sweep is faster than the ring.
+_SWEEP_FROM = {"max": 400, "min": 400, "sum": 300}
+_NARROW = 16
+
+
+class _Plan(NamedTuple):
+    order: tuple[int, ...]
+    task: Task
+    kernel: Kernel
+    regions: list[Region]
+    #: None where the kernel can read the input as it is.
+    to_levels: Callable[[Scale, NDArray[Any]], NDArray[Any]] | None
+    writes_in_place: bool
+
+
+def run(task: Task, scale: Scale, image: NDArray[Any], codes: NDArray[Any], threads: int) -> None:
+    """Fill `codes`, clipping to its type."""
+    as_is = scale.value_range is None and scale.offset == 0 and image.flags.aligned
+    plan = _plan(
+        task,
+        image.shape,
+        image.strides if as_is and image.dtype == scale.level_type else None,
+        codes.strides,
+        codes.dtype,
+        threads,
+        worth_compiling(image.size, task.window.neighbours, task.depth),
+    )
+    image, codes = image.transpose(plan.order), codes.transpose(plan.order)
+
+    def code_block(region: Region) -> None:
+        target = codes[tuple(slice(*span) for span in region)]
+        levels = image
+        if plan.to_levels:
+            part, region = blocks.with_halo(image, region, plan.task.window, task.mode)
+            levels = plan.to_levels(scale, part)
+        if plan.writes_in_place:
+            return plan.kernel(levels, region, target)
+        coded = np.empty(target.shape, plan.kernel.code_type)
+        plan.kernel(levels, region, coded)
+        if coded.itemsize > target.itemsize:
+            coded.clip(0, np.iinfo(target.dtype).max, out=coded)
+        target[...] = coded
+
+    for_each(code_block, plan.regions, threads)
+
+
+@functools.lru_cache(64)
+def _plan(
+    task: Task,
+    shape: tuple[int, ...],
+    level_strides: tuple[int, ...] | None,
+    code_strides: tuple[int, ...],
+    code_type: np.dtype[Any],
+    threads: int,
+    compiles: bool,
+) -> _Plan:
+    window = task.window.trimmed(shape, task.mode, counts_repeats=task.operator.outer == "sum")
+    order = sorted(range(len(shape)), key=lambda axis: (shape[axis] > 1, -code_strides[axis]))
+    by_window = sorted(order, key=lambda axis: window.shape[axis] > 1)
+    sweeps = compiles and _sweep_pays(task._replace(window=window.transposed(by_window)))
+    interleaved = len(shape) > 1 and window.shape[order[-1]] == 1 and shape[order[-1]] < _NARROW
+    if sweeps:
+        order = by_window
+    elif math.prod(shape[axis] for axis in order[-1 - interleaved :]) < _NARROW:
+        # Rows this short leave the lanes empty, so the longest axis becomes the row.
+        order, interleaved = sorted(order, key=lambda axis: shape[axis] == max(shape)), False
+
+    task = task._replace(window=window.transposed(order))
+    shape = tuple(shape[axis] for axis in order)
+    work = math.prod(shape) * (16 + (_SWEEP_FROM["max"] if sweeps else window.neighbours))
+    parts = min(threads, -(-work // _SHARED_WORK))
+    if not compiles:
+        regions = blocks.cut(shape, task.window.shape, shape, _NUMPY_PIXELS, parts)
+        return _Plan(tuple(order), task, Shifted(task), regions, Scale.apply, False)
+
+    with fork_guard:
+        from zcode.coding.kernels import levels, ring, sweep
+
+    def rows_contiguous(strides: tuple[int, ...], itemsize: int) -> bool:
+        wanted = [shape[-1] * itemsize] * interleaved + [itemsize]
+        return sweeps or [strides[axis] for axis in order[-len(wanted) :]] == wanted
+
+    kernel: Kernel = sweep.Sweep(task) if sweeps else ring.Ring(task, interleaved)
+    reads_in_place = level_strides is not None and rows_contiguous(level_strides, task.depth // 8)
+    writes_in_place = code_type == kernel.code_type and rows_contiguous(code_strides, code_type.itemsize)
+
+    pixels = min(shape[-1] * 2**14, 2**22) if reads_in_place and writes_in_place else _COPIED_PIXELS
+    if sweeps:
+        regions = blocks.cut(shape, task.window.shape, [*shape[:-1], 1024], pixels, parts)
+    elif interleaved:
+        regions = _ring_blocks(shape[:-1], task.window.shape[:-1], task.depth * shape[-1], pixels, parts)
+        regions = [(*region, (0, shape[-1])) for region in regions]
+    else:
+        regions = _ring_blocks(shape, task.window.shape, task.depth, pixels, parts)
+    to_levels = None if reads_in_place else levels.apply_compiled
+    return _Plan(tuple(order), task, kernel, regions, to_levels, writes_in_place)
+
+
+def _ring_blocks(
+    shape: tuple[int, ...], window: tuple[int, ...], pixel_bits: int, size: int, parts: int
+) -> list[Region]:
+    *limits, width = shape
+    width = min(width, 4096 * 8 // pixel_bits)
+    # The ring holds whole planes of a block, so those of a volume must be small.
+    inner = range(next((axis + 1 for axis, side in enumerate(window) if side > 1), len(shape)), len(limits))
+    for axis in inner:
+        limits[axis] = max(round((2**19 // (width * pixel_bits)) ** (1 / len(inner))), 8)
+    return blocks.cut(shape, window, [*limits, width], size * 8 // pixel_bits, parts)
+
+
+def _sweep_pays(task: Task) -> bool:
+    *leading, height, width = (1, *task.window.shape)
+    return (
+        task.depth == 8
+        and task.window.cells is None
+        and min(height, width) >= 3
+        and height * width >= _SWEEP_FROM[task.operator.outer]
+        and height * math.prod(leading) < 2**16  # A column's counts have 16 bits.
+    )

@@ -1,0 +1,83 @@
+"""Numba compilation with a disk cache that cannot give a wrong result.
+
+Numba's own cache raises where no folder is writable, trusts damaged files, lets two first runs mix up
+their entries and misses edits in other files. Here an entry is one atomic file with a checksum over
+the machine code and the source that made it, and anything amiss just compiles again.
+"""
+
+import functools
+import hashlib
+import inspect
+import os
+import pickle
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import llvmlite
+import numba
+import numpy as np
+import platformdirs
+from numba.core import serialize
+from numba.core.caching import NullCache
+from numba.core.compiler import CompileResult
+
+from zcode.atomic import atomic
+from zcode.threads import fork_guard
+
+
+def compiled(function: Callable[..., Any], variant: object = "", **options: Any) -> Any:
+    """Compile `function` on first use, without the GIL. `variant` must name all that it closes over."""
+    dispatcher: Any = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
+    dispatcher._cache = _Cache(function, variant)
+    compile_now = dispatcher.compile
+
+    def compile_guarded(signature: Any) -> Any:
+        with fork_guard:
+            return compile_now(signature)
+
+    dispatcher.compile = compile_guarded
+    return dispatcher
+
+
+@functools.cache
+def _source_digest(folder: Path) -> bytes:
+    # Any kernel may inline the rule, so its folder counts too.
+    files = sorted({*folder.glob("*.py"), *Path(__file__).with_name("coding").rglob("*.py")})
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).digest()
+
+
+class _Cache(NullCache):
+    def __init__(self, function: Callable[..., Any], variant: object) -> None:
+        self._source = Path(inspect.getfile(function))
+        self._name = function.__name__
+        self._identity = (self._source, function.__qualname__, variant)
+
+    def _path(self, signature: Any, codegen: Any) -> Path:
+        versions = (sys.version, np.__version__, numba.__version__, llvmlite.__version__)
+        key = repr((self._identity, signature, codegen.magic_tuple(), versions))
+        folder = Path(os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_path(), "zcode")
+        return folder / f"{self._name}-{hashlib.sha256(key.encode()).hexdigest()[:32]}.nbc"
+
+    def _checksum(self, path: Path, payload: bytes) -> bytes:
+        return hashlib.sha256(_source_digest(self._source.parent) + path.name.encode() + payload).digest()
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        with suppress(OSError, RuntimeError):  # RuntimeError: the user has no home folder.
+            path = self._path(signature, context.codegen())
+            entry = path.read_bytes()
+            if entry[:32] == self._checksum(path, entry[32:]):
+                context.refresh()
+                return CompileResult._rebuild(context, *pickle.loads(entry[32:]))
+        return None
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        if result.library.has_dynamic_globals:
+            return
+        payload = serialize.dumps(result._reduce())
+        with suppress(OSError, RuntimeError):
+            path = self._path(signature, result.codegen)
+            with atomic(path, durable=False) as partial:
+                partial.write_bytes(self._checksum(path, payload) + payload)
