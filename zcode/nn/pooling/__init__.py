@@ -1,0 +1,1 @@
+"""Z pooling for PyTorch."""

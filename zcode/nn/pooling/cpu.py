@@ -1,0 +1,121 @@
+"""The CPU kernel as registered PyTorch operators, which autograd and `torch.compile` treat as opaque."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from zcode.coding.operators import Operator
+from zcode.nn.pooling import tensors
+from zcode.nn.pooling.settings import Settings
+from zcode.nn.pooling.windows import Axis
+
+
+def z_pool(input: Tensor, settings: Settings, channels_last: bool) -> Tensor:
+    """Pool a batch, with its gradient."""
+    if input.dtype == torch.float16:
+        # Not every processor converts float16 in vectors.
+        return z_pool(input.float(), settings, channels_last).half()
+    axes = [int(number) for axis in settings.axes for number in axis]
+    operator = list(settings.operator)
+    return torch.ops.zcode.z_pool(input, axes, channels_last, operator, settings.levels, settings.value_range)
+
+
+torch.library.define(
+    "zcode::z_pool",
+    "(Tensor input, int[] axes, bool channels_last, str[] operator, int levels, float[]? value_range)"
+    " -> Tensor",
+)
+torch.library.define(
+    "zcode::to_centres", "(Tensor grad, int[] axes, bool channels_last, SymInt[] shape) -> Tensor"
+)
+
+
+@torch.library.register_fake("zcode::z_pool")
+def _new_output(input: Tensor, axes: Sequence[int], channels_last: bool, *_: Any) -> Tensor:
+    counts = [axis.windows(length) for axis, length in zip(_unpack(axes), input.shape[2:], strict=True)]
+    return _new_input(input, axes, channels_last, [*input.shape[:2], *counts])
+
+
+@torch.library.register_fake("zcode::to_centres")
+def _new_input(like: Tensor, axes: Sequence[int], channels_last: bool, shape: Sequence[int]) -> Tensor:
+    layout = memory_format(len(shape), channels_last)
+    return torch.empty(shape, dtype=like.dtype, device=like.device, memory_format=layout)
+
+
+def memory_format(dimensions: int, channels_last: bool) -> torch.memory_format:
+    if not channels_last:
+        return torch.contiguous_format
+    return torch.channels_last if dimensions == 4 else torch.channels_last_3d
+
+
+@torch.library.impl("zcode::z_pool", "cpu")
+def _forward(
+    input: Tensor,
+    axes: Sequence[int],
+    channels_last: bool,
+    operator: Sequence[str],
+    levels: int,
+    value_range: Sequence[float] | None,
+) -> Tensor:
+    # Numba takes a second to load, which training on a GPU need not spend.
+    from zcode.nn.pooling.kernel import kernel_for
+    from zcode.nn.pooling.passes import BFLOAT
+
+    output = _new_output(input, axes, channels_last)
+    if output.numel() == 0:
+        return output
+    ends = None if value_range is None else (value_range[0], value_range[1])
+    settings = Settings(_unpack(axes), Operator(*operator), levels, ends, "center")
+    input = input.contiguous(memory_format=memory_format(input.dim(), channels_last))
+    samples, channels, *lengths = input.shape
+    interleaved = channels if channels_last else 1
+    float_type = BFLOAT if input.dtype == torch.bfloat16 else np.dtype(f"f{input.itemsize}")
+    kernel = kernel_for(settings, tuple(lengths), interleaved, float_type)
+    blocks = samples * channels // interleaved
+    if kernel(input.data_ptr(), output.data_ptr(), blocks, torch.get_num_threads()):
+        output.masked_fill_(tensors.holds_nan(input, tensors.tap_positions(input, settings.axes)), math.nan)
+    return output
+
+
+@torch.library.impl("zcode::to_centres", "cpu")
+def _to_centres(grad: Tensor, axes: Sequence[int], channels_last: bool, shape: Sequence[int]) -> Tensor:
+    result = _new_input(grad, axes, channels_last, shape)
+    runs = [axis.runs(length) for axis, length in zip(_unpack(axes), shape[2:], strict=True)]
+    result.zero_()
+    for i, box in enumerate(itertools.product(*runs)):
+        centres = result[..., *(run.centres for run in box)]
+        part = grad[..., *(run.outputs for run in box)]
+        # A centre that has moved may be another window's too.
+        (centres.add_ if i else centres.copy_)(part)
+    return result
+
+
+def _remember(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    first, ctx.axes, ctx.channels_last, *_ = inputs
+    ctx.shape = first.shape
+
+
+def _backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+    # With stride 1 and an output the input's size, each element is the centre of its own window.
+    axes = _unpack(ctx.axes)
+    if not all(axis.stride == 1 and 2 * axis.padding == axis.dilation * (axis.size - 1) for axis in axes):
+        grad = torch.ops.zcode.to_centres(grad, ctx.axes, ctx.channels_last, ctx.shape)
+    return grad, None, None, None, None, None
+
+
+def _second_backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+    return tensors.centres(grad, tensors.tap_positions(grad, _unpack(ctx.axes))), None, None, None
+
+
+torch.library.register_autograd("zcode::z_pool", _backward, setup_context=_remember)
+torch.library.register_autograd("zcode::to_centres", _second_backward, setup_context=_remember)
+
+
+def _unpack(numbers: Sequence[Any]) -> tuple[Axis, ...]:
+    fields = len(Axis._fields)
+    return tuple(Axis(*numbers[i : i + fields]) for i in range(0, len(numbers), fields))

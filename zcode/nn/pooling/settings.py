@@ -1,0 +1,109 @@
+"""A pooling's options, checked once for the layers, the functions and both back ends."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from torch import Tensor
+
+from zcode.coding.operators import Operator, choose
+from zcode.coding.rule import Rule
+from zcode.coding.scale import DEFAULT_LEVELS, ScaleRequest, whole_number
+from zcode.errors import InputError, OptionError
+from zcode.nn.pooling.windows import Axis
+
+GRADIENTS = ("center", "shared")
+
+#: One number for every axis, or one for each.
+Sizes = int | Sequence[int]
+
+LARGEST_SIZE = 2**31 - 1
+
+
+class Settings(NamedTuple):
+    axes: tuple[Axis, ...]
+    operator: Operator
+    levels: int
+    value_range: tuple[float, float] | None
+    gradient: str
+
+    @classmethod
+    def parse(
+        cls,
+        dimensions: int,
+        kernel_size: Sizes,
+        stride: Sizes | None,
+        padding: Sizes,
+        dilation: Sizes,
+        ceil_mode: bool,
+        pool: str,
+        reduce: str,
+        empty: str | None,
+        levels: int | None,
+        value_range: tuple[float, float] | None,
+        gradient: str,
+    ) -> "Settings":
+        sizes = _per_axis("kernel_size", kernel_size, dimensions, 1)
+        # PyTorch also takes an empty list for the default stride.
+        unset = stride is None or (isinstance(stride, Sequence) and len(stride) == 0)
+        strides = sizes if unset else _per_axis("stride", stride, dimensions, 1)
+        paddings = _per_axis("padding", padding, dimensions, 0)
+        dilations = _per_axis("dilation", dilation, dimensions, 1)
+        axes = tuple(
+            Axis(sizes[i], strides[i], paddings[i], dilations[i], bool(ceil_mode)) for i in range(dimensions)
+        )
+        if any(axis.padding > axis.size // 2 for axis in axes):
+            raise OptionError(
+                f"padding {padding} is too wide for kernel_size {kernel_size}; give at most half of it"
+            )
+        scale = ScaleRequest.parse(None, value_range, levels)
+        return cls(
+            axes,
+            Operator.parse(pool, reduce, empty),
+            scale.levels or DEFAULT_LEVELS,
+            scale.value_range,
+            choose("gradient", gradient, GRADIENTS),
+        )
+
+    def rule(self, least_depth: int = 8) -> Rule:
+        """The rule in the narrowest integers that hold every level, and every outer sum."""
+        top, taps = self.levels - 1, 1
+        for axis in self.axes:
+            taps *= axis.size
+        depth = 8 if top < 2**8 else 16 if top < 2**16 else 32
+        return Rule(self.operator, max(depth, least_depth), 32 if top * taps < 2**31 and depth < 32 else 64)
+
+    def output_shape(self, shape: Sequence[int]) -> list[int]:
+        lengths = shape[-len(self.axes) :]
+        counts = [axis.windows(length) for axis, length in zip(self.axes, lengths, strict=True)]
+        return [*shape[: -len(self.axes)], *counts]
+
+    def check(self, input: Tensor) -> None:
+        dimensions = len(self.axes)
+        if input.dim() - dimensions not in (1, 2):
+            sides = ("L", "H, W", "D, H, W")[dimensions - 1]
+            raise InputError(
+                f"{dimensions}-D Z pooling got shape {tuple(input.shape)}; "
+                f"give (N, C, {sides}) or (C, {sides})"
+            )
+        if not input.is_floating_point():
+            raise InputError(f"Z pooling got {input.dtype}, but gives fractions; convert it with .float()")
+        for axis, length in zip(self.axes, input.shape[-dimensions:], strict=True):
+            if length < 1 or axis.windows(length) < 1:
+                raise InputError(
+                    f"shape {tuple(input.shape)} is too small for a window of {axis.size} with dilation "
+                    f"{axis.dilation} and padding {axis.padding}; give a larger input or a smaller window"
+                )
+
+
+def dequantise(codes: Any, lo: Any, hi: Any, top: Any) -> Any:
+    """Float64 `codes` in the input's units."""
+    return lo + codes * (hi - lo) / top
+
+
+def _per_axis(option: str, given: Any, dimensions: int, least: int) -> list[int]:
+    numbers = list(given) if isinstance(given, Sequence) and not isinstance(given, str) else [given]
+    if len(numbers) not in (1, dimensions):
+        raise OptionError(f"{option} {given!r} does not fit {dimensions}-D pooling; give one number an axis")
+    return [whole_number(option, number, least, LARGEST_SIZE) for number in numbers] * (
+        dimensions // len(numbers)
+    )

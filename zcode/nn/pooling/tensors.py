@@ -1,0 +1,157 @@
+"""Z pooling in tensor operations: for any device, and for export.
+
+No step reads a tensor's values into Python, so nothing waits for the device and shapes may be symbolic.
+"""
+
+import functools
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from zcode.coding.rule import Rule, quantise
+from zcode.nn.pooling.settings import Settings, dequantise
+from zcode.nn.pooling.windows import Axis
+
+#: Taps of the last axis handled in one tensor. More make a large window's graph smaller, but need memory.
+_STACK = 16
+
+
+class _Tensors:
+    """The rule's `xp`. Unsigned types past 8 bits have few operations, so wider signed ones stand in."""
+
+    where, maximum, minimum, rint = map(
+        staticmethod, (torch.where, torch.maximum, torch.minimum, torch.round)
+    )
+
+    @staticmethod
+    def astype(values: Tensor, dtype: Any) -> Tensor:
+        return values.to(_TYPES[dtype.name])
+
+    @staticmethod
+    def fmax(values: Tensor, bound: Any) -> Tensor:
+        return torch.where(values > bound, values, bound)
+
+    @staticmethod
+    def fmin(values: Tensor, bound: Any) -> Tensor:
+        return torch.where(values < bound, values, bound)
+
+
+_TYPES = {
+    "uint8": torch.uint8,
+    "int16": torch.int16,
+    "uint16": torch.int32,
+    "int32": torch.int32,
+    "uint32": torch.int64,
+    "int64": torch.int64,
+    "uint64": torch.int64,
+}
+
+
+def z_pool(input: Tensor, settings: Settings, rule: Rule) -> Tensor:
+    """Pool a batch, with its gradient."""
+    positions = tap_positions(input, settings.axes)
+    values = input.detach()
+    lo, hi = _range(values, settings)
+    top = torch.full_like(lo, settings.levels - 1)
+    levels = _Tensors.astype(quantise(_Tensors, values.double(), lo, hi, top), rule.value_type)
+    offers = rule.offers(_Tensors, levels)
+
+    own = centres(levels, positions)
+    centre = rule.centre(rule.offers(_Tensors, own)).unsqueeze(-2)
+    stacks = _neighbours(offers, positions, rule.absent)
+    state = rule.gather(_Tensors, centre, [next(stacks)])
+    for stack in stacks:
+        state = rule.merge(_Tensors, state, rule.gather(_Tensors, centre, [stack]))
+    state = functools.reduce(lambda a, b: rule.merge(_Tensors, a, b), state.unbind(-2))
+    output = dequantise(rule.finish(_Tensors, state, own).double(), lo, hi, top)
+    # Devices differ on rounding float64 straight to 16 bits, but not on going through float32.
+    output = output.to(torch.promote_types(input.dtype, torch.float32)).to(input.dtype)
+    output = output.masked_fill(holds_nan(values, positions), math.nan)
+
+    if not (input.requires_grad or torch.compiler.is_exporting()):
+        return output
+    source = _zeros_of(centres(input, positions))
+    if settings.gradient == "shared":
+        deciders = _deciders(offers, centre, own, positions, rule)
+        padded = pad(input.flatten(2), (0, 1))
+        source = (source + _zeros_of(padded.gather(2, deciders.flatten(2)).view_as(source))) / 2
+    return output + source
+
+
+def tap_positions(input: Tensor, axes: Sequence[Axis]) -> list[Tensor]:
+    """`Axis.positions` for each spatial axis of a batch."""
+    return [axis.positions(input.shape[2 + i], input.device) for i, axis in enumerate(axes)]
+
+
+def centres(values: Tensor, positions: Sequence[Tensor], outside: int = 0) -> Tensor:
+    """The centre of each window."""
+    values = pad(values, (0, 1) * len(positions), value=outside)
+    for i, taps in enumerate(positions):
+        values = values.index_select(2 + i, taps[0])
+    return values
+
+
+def holds_nan(values: Tensor, positions: Sequence[Tensor]) -> Tensor:
+    """Which windows hold a NaN."""
+    found = pad(values.isnan(), (0, 1) * len(positions))
+    for i, taps in enumerate(positions):
+        anywhere = found.index_select(2 + i, taps[0])
+        for tap in range(1, taps.shape[0]):
+            anywhere = anywhere | found.index_select(2 + i, taps[tap])
+        found = anywhere
+    return found
+
+
+def _range(values: Tensor, settings: Settings) -> tuple[Tensor, Tensor]:
+    if settings.value_range is not None:
+        lo, hi = (values.new_full((), end, dtype=torch.float64) for end in settings.value_range)
+        return lo, hi
+    spatial = list(range(2, values.dim()))
+    finite = values.abs() < math.inf
+    lo = torch.where(finite, values, math.inf).amin(spatial, keepdim=True).double()
+    hi = torch.where(finite, values, -math.inf).amax(spatial, keepdim=True).double()
+    return torch.where(lo <= hi, lo, 0.0), torch.where(lo <= hi, hi, 0.0)
+
+
+def _neighbours(values: Tensor, positions: Sequence[Tensor], outside: int) -> Iterator[Tensor]:
+    """Every window's neighbours, in equal stacks along a new last axis but one, filled up with `outside`."""
+    length, columns = values.shape[-1], positions[-1]
+    height = min(columns.shape[0], _STACK)
+    spare = -columns.shape[0] % height
+    all_columns = pad(columns, (0, 0, 0, spare), value=length)
+    but_centre = pad(columns[1:], (0, 0, 1, spare), value=length)
+    for i, row in enumerate(_rows(pad(values, (0, 1) * len(positions), value=outside), positions[:-1], 2)):
+        for taps in (all_columns if i else but_centre).split(height):
+            yield row[..., taps]
+
+
+def _rows(values: Tensor, positions: Sequence[Tensor], axis: int) -> Iterator[Tensor]:
+    if not positions:
+        yield values
+        return
+    for taps in positions[0].unbind():
+        yield from _rows(values.index_select(axis, taps), positions[1:], axis + 1)
+
+
+def _deciders(offers: Tensor, centre: Tensor, own: Tensor, positions: Sequence[Tensor], rule: Rule) -> Tensor:
+    """The flat index of each window's first neighbour with the best score; the centre's if it is alone."""
+    count = math.prod(offers.shape[2:])
+    places = torch.arange(count, device=offers.device).view(1, 1, *offers.shape[2:])
+    nobody = 2**33 * count
+    best = torch.full_like(own, nobody, dtype=torch.int64)
+    stacks = _neighbours(offers, positions, rule.absent), _neighbours(places, positions, -1)
+    for stack, place in zip(*stacks, strict=True):
+        scores = rule.finish(_Tensors, rule.gather(_Tensors, centre, [stack]), own.unsqueeze(-2)).long()
+        ranks = scores if rule.operator.outer == "min" else 2**32 - scores
+        best = torch.minimum(best, torch.where(place < 0, nobody, ranks * count + place).amin(-2))
+    return torch.where(best == nobody, centres(places, positions, count), best % count)
+
+
+def _zeros_of(values: Tensor) -> Tensor:
+    """Zeros that pass their gradient to `values`."""
+    values = torch.where(values.abs() < math.inf, values, 0.0)
+    return values - values.detach()
