@@ -1,0 +1,20 @@
+"""Texture descriptors and classifiers. scikit-learn loads only when a name that needs it is used."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from zcode.texture.descriptors import describe, feature_names
+
+if TYPE_CHECKING:
+    from zcode.texture.classifiers import classifier
+    from zcode.texture.transformer import TextureDescriptor
+
+__all__ = ["TextureDescriptor", "classifier", "describe", "feature_names"]
+
+_HOMES = {"TextureDescriptor": "transformer", "classifier": "classifiers"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -1,0 +1,78 @@
+"""The descriptors that the paper compares Z coding with: local binary and local ternary patterns."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from zcode.texture.planes import spanning
+
+#: Neighbours and radius.
+CIRCLES = ((8, 1), (16, 2), (24, 3))
+#: Tan and Triggs' tolerance, in 8-bit grey levels.
+TOLERANCE = 5
+
+
+def _names(prefix: str, points: int, radius: int) -> list[str]:
+    patterns = [*(f"ones_{ones}" for ones in range(points + 1)), "nonuniform"]
+    return [f"{prefix}_{points}_{radius}.{pattern}" for pattern in patterns]
+
+
+def lbp_names() -> list[str]:
+    return [name for circle in CIRCLES for name in _names("lbp", *circle)]
+
+
+def ltp_names() -> list[str]:
+    return [
+        name for circle in CIRCLES for side in ("ltp_upper", "ltp_lower") for name in _names(side, *circle)
+    ]
+
+
+def _histogram(patterns: NDArray[Any], inside: NDArray[np.bool_] | None, points: int) -> NDArray[Any]:
+    counted = patterns.ravel() if inside is None else patterns[inside]
+    return np.bincount(counted.astype(np.intp), minlength=points + 2)
+
+
+def lbp(plane: NDArray[Any], inside: NDArray[np.bool_] | None, threads: int) -> NDArray[Any]:
+    """Counts of scikit-image's rotation-invariant uniform patterns."""
+    from skimage.feature import local_binary_pattern
+
+    if plane.dtype.kind == "f":  # scikit-image asks for integers.
+        plane = spanning(plane, inside, 2**24).apply(plane)
+    return np.concatenate(
+        [
+            _histogram(local_binary_pattern(plane, points, radius, "uniform"), inside, points)
+            for points, radius in CIRCLES
+        ]
+    )
+
+
+def ltp(plane: NDArray[Any], inside: NDArray[np.bool_] | None, threads: int) -> NDArray[Any]:
+    """Counts of the upper and lower halves of ternary patterns, each rotation-invariant and uniform."""
+    if plane.dtype != np.uint8:  # The tolerance is in 8-bit levels.
+        plane = spanning(plane, inside, 256).apply(plane)
+    counts = []
+    for points, radius in CIRCLES:
+        # The interpolated differences of whole numbers may fall just short of a whole tolerance.
+        reach = np.float32(TOLERANCE - 1e-3)
+        halves = [(rise >= reach, rise <= -reach) for rise in _rises(plane, points, radius)]
+        for bits in zip(*halves, strict=True):
+            ones = sum(bit.view(np.uint8) for bit in bits)
+            changes = sum((bit != bits[turn - 1]).view(np.uint8) for turn, bit in enumerate(bits))
+            counts.append(_histogram(np.where(changes <= 2, ones, points + 1), inside, points))
+    return np.concatenate(counts)
+
+
+def _rises(plane: NDArray[Any], points: int, radius: int) -> Iterator[NDArray[Any]]:
+    """Each neighbour on the circle, interpolated bilinearly, less the centre."""
+    height, width = plane.shape
+    wide = np.pad(plane, radius + 1, "symmetric").astype(np.float32)
+    for turn in range(points):
+        angle = 2 * math.pi * turn / points
+        top, down = divmod(round(radius + 1 - radius * math.sin(angle), 9), 1)
+        left, right = divmod(round(radius + 1 + radius * math.cos(angle), 9), 1)
+        corner = wide[int(top) : int(top) + height + 1, int(left) : int(left) + width + 1]
+        rows = corner[:-1] + down * (corner[1:] - corner[:-1])
+        yield rows[:, :-1] + right * (rows[:, 1:] - rows[:, :-1]) - plane

@@ -1,0 +1,101 @@
+"""The public `describe`."""
+
+import threading
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from zcode.coding.operators import choose
+from zcode.coding.scale import whole_number
+from zcode.texture import comparators, histograms, planes
+from zcode.threads import cores, for_each
+
+
+class _Descriptor(NamedTuple):
+    names: Callable[[], list[str]]
+    count: Callable[[NDArray[Any], NDArray[np.bool_] | None, int], NDArray[Any]]
+    #: What one pixel adds to a histogram.
+    weight: int = 1
+
+
+_DESCRIPTORS = {
+    "z": _Descriptor(histograms.names, histograms.count, histograms.WEIGHT),
+    "lbp": _Descriptor(comparators.lbp_names, comparators.lbp),
+    "ltp": _Descriptor(comparators.ltp_names, comparators.ltp),
+}
+
+
+def _named(descriptor: str) -> _Descriptor:
+    return _DESCRIPTORS[choose("descriptor", descriptor, list(_DESCRIPTORS))]
+
+
+def feature_names(descriptor: str = "z") -> list[str]:
+    """The name of each component of `describe`, in order. A name keeps its meaning in every release.
+
+    Examples
+    --------
+    >>> feature_names()[1]
+    'z_same_fine.form_any_any_any.tone_mid.bend_down_rim'
+    """
+    return _named(descriptor).names()
+
+
+def describe(
+    image: ArrayLike,
+    mask: ArrayLike | None = None,
+    *,
+    descriptor: str = "z",
+    channel_axis: int | None = None,
+    threads: int | None = None,
+) -> NDArray[np.float64]:
+    """Summarise the texture of an image, a volume or a region as a vector of fixed length.
+
+    The Z descriptor is six joint histograms of Z codes, taken over eight scales of the contrast-normalised
+    image. Flips, quarter turns, brightness, gain and bit depth leave it unchanged. Compare vectors by
+    the Euclidean distance of their square roots.
+
+    Parameters
+    ----------
+    image : array_like
+        Integers, booleans or floats, with two or more axes. A volume pools its planes in all three
+        directions, except any that are thin. NaN, infinite and masked elements are left out.
+    mask : array_like, optional
+        Non-zero on the region to describe. No pixel outside it affects the Z descriptor.
+    descriptor : {"z", "lbp", "ltp"}
+        Z codes (4050 components), uniform local binary patterns (54) or local ternary patterns (108).
+    channel_axis : int, optional
+        An axis whose slices are described separately and pooled. Without it every axis is spatial.
+    threads : int, optional
+        By default, all cores. It never changes the result.
+
+    Returns
+    -------
+    ndarray
+        Shares of the counted pixels, so each histogram sums to 1. `feature_names` names them.
+
+    Examples
+    --------
+    >>> stripes = np.tile([0, 0, 0, 90, 200], (64, 12))
+    >>> vector = describe(stripes)
+    >>> vector.shape, round(float(vector.sum()))
+    ((4050,), 6)
+    >>> np.array_equal(vector, describe(np.rot90(stripes) * 3 + 1000))
+    True
+    """
+    _, count, weight = _named(descriptor)
+    workers = cores() if threads is None else whole_number("threads", threads, 1, 2**16)
+    cut = planes.cut(image, mask, channel_axis)
+    total: Any = 0
+    adding = threading.Lock()
+
+    def add(plane: planes.Plane) -> None:
+        nonlocal total
+        counts = count(*plane, max(workers // len(cut), 1))
+        with adding:
+            total = total + counts
+
+    for_each(add, cut, workers)
+    pixels = sum(values.size if inside is None else int(inside.sum()) for values, inside in cut)
+    return total / (weight * pixels)
