@@ -1,7 +1,9 @@
 """Files that appear whole under their final name, or not at all."""
 
 import os
+import platform
 import shutil
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -16,7 +18,8 @@ def atomic(path: Path, *, durable: bool = True) -> Iterator[Path]:
     `durable` flushes a file to the disk first, so that a power cut cannot leave it short either.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial, displaced = (path.with_name(f".{os.urandom(6).hex()}{PARTIAL}") for _ in range(2))
+    partial = path.with_name(f"{_machine_prefix()}{os.getpid()}-{os.urandom(4).hex()}{PARTIAL}")
+    displaced = partial.with_suffix(".zcode-replaced")
     try:
         yield partial
         if partial.is_dir():
@@ -32,6 +35,23 @@ def atomic(path: Path, *, durable: bool = True) -> Iterator[Path]:
             displaced.rename(path)
         raise
     _remove(displaced)
+
+
+def clear_abandoned(folder: Path) -> None:
+    """Delete the partial files of this machine's processes that were killed outright."""
+    if os.name != "posix":  # Elsewhere, signal 0 is no harmless probe.
+        return
+    for partial in folder.glob(f"{_machine_prefix()}*{PARTIAL}"):
+        try:
+            os.kill(int(partial.name.split("-")[1]), 0)
+        except ProcessLookupError:
+            _remove(partial)
+        except (OSError, ValueError):
+            continue
+
+
+def _machine_prefix() -> str:
+    return f".{zlib.crc32(platform.node().encode()):08x}-"
 
 
 def _remove(path: Path) -> None:

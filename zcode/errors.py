@@ -1,5 +1,7 @@
 """Errors whose message tells a user what arrived, why it cannot work and what to do."""
 
+import os
+
 
 class ZcodeError(Exception):
     """Base of every error that zcode raises on purpose."""
@@ -20,3 +22,16 @@ class MissingExtraError(ZcodeError, ImportError):
         super().__init__(
             f'{feature} needs zcode[{extra}]; in a clone of zcode, run: pip install ".[{extra}]"'
         )
+
+
+def explain(error: BaseException, source: str = "") -> str:
+    """An error's cause, in one line."""
+    if isinstance(error, MemoryError):
+        return "there is not enough memory for it; use fewer --jobs, or stream it as a tiled TIFF"
+    if isinstance(error, OSError) and error.strerror:
+        name = error.filename2 or error.filename
+        other = name and os.path.abspath(name) != os.path.abspath(source) and ".zcode-" not in str(name)
+        remedy = "check the path" if isinstance(error, FileNotFoundError) else "put that right and run again"
+        return f"{error.strerror}{f' ({name})' if other else ''}; {remedy}"
+    text = " ".join(str(error).split())
+    return text if isinstance(error, ZcodeError) else f"{type(error).__name__}: {text}"

@@ -12,7 +12,8 @@ EMPTIES = ("center", "zero")
 MODES = ("ignore", "reflect", "mirror", "nearest", "wrap", "constant")
 SHAPES = ("square", "disk", "diamond", "cross", "ring")
 
-_SYNONYMS = {"intersection": "inter", "difference": "diff", "sup": "max", "inf": "min", "centre": "center"}
+_SYNONYMS = {"intersection": "inter", "difference": "diff", "sup": "max", "inf": "min"}
+_SYNONYMS |= {"centre": "center", "grey": "gray", "disc": "disk", "tif": "tiff", "nii": "nifti"}
 
 
 def choose(option: str, given: object, choices: Sequence[str]) -> str:

@@ -1,7 +1,7 @@
 """How an input's values become the unsigned whole numbers, or levels, that are coded."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from numbers import Real
 from operator import index
 from typing import Any, NamedTuple
@@ -130,6 +130,12 @@ def extremes(values: NDArray[Any]) -> Extremes:
     if not finite.any():
         return None
     return values.min(where=finite, initial=np.inf), values.max(where=finite, initial=-np.inf)
+
+
+def overall(parts: Iterable[Extremes]) -> Extremes:
+    """The extremes of a whole, from those of its parts."""
+    ends = [end for part in parts if part is not None for end in part]
+    return (min(ends), max(ends)) if ends else None
 
 
 def unsigned_for(largest: int) -> np.dtype[Any]:

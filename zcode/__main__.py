@@ -1,0 +1,3 @@
+from zcode.cli import main
+
+main(prog_name="zcode")

@@ -1,0 +1,31 @@
+from typing import Any
+
+import click
+
+from zcode.cli import options
+
+
+@click.command()
+@click.argument("images", nargs=-1, required=True)
+@click.option("-o", "--output", metavar="PATH", help="A file, a folder, or - for standard output.")
+@options.operator
+@options.coding
+@options.files
+@options.scheduler
+def encode(images: tuple[str, ...], output: str | None, **given: Any) -> None:
+    """Z-code image files.
+
+    Each result goes beside its input, as STEM.POOL-REDUCE.png, and its path is printed.
+    Give - to read standard input.
+
+    \b
+    Examples:
+      zcode encode samples/camera.png --pool inter --reduce max-min
+      zcode encode scans/*.nii.gz -o coded/ --window 5 --shape disk --offset 1024
+    """
+    from zcode.cli.files import process
+    from zcode.jobs.finding import Source, expand
+
+    recipe = options.encoding(given)
+    sources = [Source(path) for path in expand(images)]
+    process(recipe, sources, output, recipe.operator.name, fields=recipe.name_fields, **given)

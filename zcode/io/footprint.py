@@ -1,0 +1,58 @@
+"""A footprint from a file: an image, a .npy array, or text rows of 0 and 1."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from zcode.errors import InputError, OptionError
+from zcode.io import read
+from zcode.io.appearance import to_grey
+from zcode.io.formats import identify
+
+_MOST_CELLS = 2**24
+_SEPARATORS = re.compile(r"""[\s,;"'\[\]]+""")
+
+
+def read_footprint(path: Path) -> NDArray[np.bool_]:
+    try:
+        cells = _from_image(path) if identify(path) else _from_text(path)
+    except InputError as error:
+        raise OptionError(f"--footprint {path}: {error}") from None
+    if not cells.any():
+        raise OptionError(f"--footprint {path}: it marks no cell; mark the neighbours with 1, or in white")
+    return cells
+
+
+def _from_image(path: Path) -> NDArray[np.bool_]:
+    raster = to_grey(read(path, _MOST_CELLS).rasters[0])
+    values = raster.pixels if raster.alpha is None else np.where(raster.alpha, raster.pixels, 0)
+    if len(np.unique(values[values != 0])) > 1:
+        raise InputError("it has shades of grey; mark the neighbours in one colour on black")
+    return values != 0
+
+
+def _from_text(path: Path) -> NDArray[np.bool_]:
+    if path.stat().st_size > 4 * _MOST_CELLS:
+        raise InputError(f"it is over the limit of {_MOST_CELLS:,} cells; use a smaller one")
+    try:
+        lines = path.read_text(encoding="utf-8-sig").splitlines()
+    except UnicodeDecodeError:
+        raise InputError("it is neither an image nor UTF-8 text; save it as one of those") from None
+    rows: list[list[bool]] = []
+    for number, line in enumerate(lines, start=1):
+        words = [word for word in _SEPARATORS.split(line.partition("#")[0]) if word]
+        if len(words) == 1 and words[0].isdigit():
+            words = list(words[0])
+        row = [_cell(word, number) for word in words]
+        if row and rows and len(row) != len(rows[0]):
+            raise InputError(f"line {number} has {len(row)} cells, not {len(rows[0])}; write every 0 too")
+        rows += [row] if row else []
+    return np.array(rows, bool)
+
+
+def _cell(word: str, line: int) -> bool:
+    if not re.fullmatch(r"[01](\.0*)?(e\+?0+)?|true|false", word.lower()):
+        raise InputError(f"line {line} holds {word[:20]!r}; write rows of 0 and 1, and nothing else")
+    return word[0] in "1tT"

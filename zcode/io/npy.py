@@ -1,0 +1,31 @@
+"""NumPy's .npy files. They name no axes, and have no room for a record."""
+
+from pathlib import Path
+
+import numpy as np
+from numpy.lib import format as npy_format
+
+from zcode.errors import InputError
+from zcode.io.picture import Picture, Raster, check_size, unnamed_axes
+
+
+def read(path: Path, kind: str, max_pixels: int) -> Picture:
+    with path.open("rb") as file:
+        first = npy_format.read_magic(file) == (1, 0)
+        shape, _, dtype = (npy_format.read_array_header_1_0 if first else npy_format.read_array_header_2_0)(
+            file
+        )
+    if dtype.kind not in "buif":
+        held = "pickled objects, which are unsafe to load" if dtype.hasobject else f"values of type {dtype}"
+        raise InputError(f"it holds {held}; save an array of integers or floats")
+    check_size(shape, max_pixels)
+    return Picture([Raster(np.load(path, allow_pickle=False), unnamed_axes(len(shape)))])
+
+
+def read_record(path: Path) -> str:
+    return ""
+
+
+def write(picture: Picture, path: Path, name: str, record: str) -> None:
+    with path.open("wb") as file:
+        np.save(file, picture.rasters[0].with_alpha_joined(), allow_pickle=False)

@@ -1,0 +1,129 @@
+"""What a file holds, whatever its format."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from zcode.errors import InputError
+
+#: The default limit on a file that is read whole, over all its pages and channels.
+MAX_PIXELS = 2**30
+
+
+@dataclass(frozen=True)
+class Raster:
+    """One array of a file.
+
+    `axes` has a letter for each axis. Z, Y, X and V (a fourth or further one) are space. S is red, green
+    and blue, and is last. Any other, such as T, C or I (pages), counts separate images.
+    """
+
+    pixels: NDArray[Any]
+    axes: str
+    #: Shaped like `pixels` without S.
+    alpha: NDArray[Any] | None = None
+    #: Millimetres from one pixel to the next, by axis.
+    spacing: dict[str, float] = field(default_factory=dict)
+    #: Geometry in the source format's own terms, by format, for a writer of the same format.
+    native: dict[str, Any] = field(default_factory=dict)
+
+    def with_pixels(self, pixels: NDArray[Any]) -> "Raster":
+        """Other values on the same grid; a further, last axis is RGB."""
+        axes = self.axes.removesuffix("S")
+        return replace(self, pixels=pixels, axes=axes + "S" * (pixels.ndim > len(axes)))
+
+    def with_channels(self, axis: int) -> "Raster":
+        """The raster with `axis` as channels, and the space that remains named afresh."""
+        if self.axes[axis] not in "VZYX":
+            return self
+        if self.axes != unnamed_axes(self.pixels.ndim):
+            return replace(self, axes=f"{self.axes[:axis]}C{self.axes[axis + 1 :]}")
+        rest = unnamed_axes(self.pixels.ndim - 1)
+        rgb = axis == len(rest) and self.pixels.shape[-1] == 3
+        return replace(self, axes=f"{rest[:axis]}{'S' if rgb else 'C'}{rest[axis:]}")
+
+    def spatial_axes(self, dims: int | None = None) -> list[int]:
+        """The axes that are space, or the `dims` axes to treat so."""
+        spatial = [i for i, axis in enumerate(self.axes) if axis in "VZYX"]
+        if dims is None or dims == len(spatial):
+            return spatial
+        if dims < len(spatial):
+            return sorted(sorted(spatial, key=lambda i: "XYZV".index(self.axes[i]))[:dims])
+        stacks = [i for i, axis in enumerate(self.axes) if axis not in "VZYXCS"]
+        if len(spatial) + len(stacks) < dims:
+            raise InputError(f"it has {len(spatial)} spatial axes and no pages, not {dims}; leave out --dims")
+        return sorted(spatial + stacks[len(spatial) - dims :])
+
+    def with_alpha_joined(self) -> NDArray[Any]:
+        """The pixels, with any alpha as one more sample, as opaque as before."""
+        if self.alpha is None:
+            return self.pixels
+        alpha = self.alpha
+        if alpha.dtype != self.pixels.dtype:
+            opacity = np.nan_to_num(alpha / np.float64(full_scale(alpha.dtype))).clip(0, 1)
+            if self.pixels.dtype.kind == "f":
+                alpha = opacity
+            else:
+                # Through 32 bits, which float64 holds exactly; wider types repeat the pattern.
+                top = min(full_scale(self.pixels.dtype), 2**32 - 1)
+                alpha = np.rint(opacity * top).astype(self.pixels.dtype) * (
+                    full_scale(self.pixels.dtype) // top
+                )
+        samples = self.pixels if self.axes.endswith("S") else self.pixels[..., None]
+        return np.concatenate([samples, alpha[..., None]], axis=-1, dtype=self.pixels.dtype)
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A file's rasters (several only where a TIFF's pages differ), and what its user should know."""
+
+    rasters: list[Raster]
+    notes: list[str] = field(default_factory=list)
+    #: Values that the data decided, such as a range, to be recorded with the result.
+    chosen: dict[str, Any] = field(default_factory=dict)
+
+
+def of_samples(samples: NDArray[Any], axes: str, **metadata: Any) -> Raster:
+    """A raster from grey, grey and alpha, RGB or RGBA. `axes` leaves out the samples' axis, if any."""
+    count = samples.shape[-1] if samples.ndim > len(axes) else 0
+    alpha = samples[..., -1] if count in (2, 4) else None
+    if count >= 3:
+        return Raster(samples[..., :3], axes + "S", alpha, **metadata)
+    return Raster(samples[..., 0] if count else samples, axes, alpha, **metadata)
+
+
+def stacked(pages: list[Raster], axis: str) -> Raster:
+    """Pages of one size and kind as one raster."""
+    first = pages[0]
+    if len(pages) == 1:
+        return first
+    alpha = None if first.alpha is None else np.stack([page.alpha for page in pages])  # type: ignore[misc]
+    return replace(first, pixels=np.stack([p.pixels for p in pages]), axes=axis + first.axes, alpha=alpha)
+
+
+def unnamed_axes(ndim: int) -> str:
+    """The axes of a bare array, which are all space."""
+    if ndim == 0:
+        raise InputError("it holds a single number; give an array of pixels")
+    return ("V" * ndim + "ZYX")[-ndim:]
+
+
+def full_scale(dtype: np.dtype[Any]) -> int:
+    """The value of white, or of full opacity."""
+    return int(np.iinfo(dtype).max) if dtype.kind in "iu" else 1
+
+
+def check_size(shape: Iterable[int], limit: int) -> None:
+    """Refuse, from a header alone, more pixels than the limit."""
+    pixels = math.prod(map(int, shape))
+    if pixels > limit:
+        raise InputError(
+            f"its header declares {pixels:,} pixels, over the limit of {limit:,}; "
+            "raise --max-pixels if the file is sound"
+        )
+    if pixels <= 0:
+        raise InputError("it holds no pixels; export it again")

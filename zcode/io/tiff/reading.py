@@ -1,0 +1,111 @@
+"""Every page of a TIFF, on the axes that the file declares."""
+
+import itertools
+import math
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
+from tifffile import TiffFile
+
+from zcode.errors import InputError
+from zcode.io.appearance import upright
+from zcode.io.picture import Picture, Raster, check_size, stacked
+from zcode.io.tiff.geometry import geometry
+from zcode.io.tiff.samples import Samples
+
+RECORD_PREFIX = "zcode "
+
+
+class Part(NamedTuple):
+    """A series that the file's metadata declares, or else one page."""
+
+    stored: Any
+    series: int | None
+
+    @property
+    def pixels(self) -> int:
+        return math.prod(self.stored.shape) // _colour_samples(self.stored.keyframe)
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[tuple[Any, list[Part], list[str]]]:
+    """The file, its parts, and notes on anything left out."""
+    # Each file of a multi-file OME set is an input of its own, so none reads its companions.
+    with TiffFile(path, _multifile=False) as tiff:
+        _check_page_chain(tiff)
+        if parts := _declared_series(tiff):
+            reduced = sum(len(part.stored.levels) - 1 for part in parts)
+        else:
+            tiff.pages.useframes = False
+            pages = [page.aspage() for page in tiff.pages]
+            parts = [Part(page, None) for page in pages if not page.is_reduced or len(pages) == 1]
+            parts = parts or [Part(page, None) for page in pages]
+            reduced = len(pages) - len(parts)
+        yield tiff, parts, [f"left out {reduced} reduced-resolution copies of the image"] * bool(reduced)
+
+
+def read(path: Path, kind: str, max_pixels: int) -> Picture:
+    with opened(path) as (tiff, parts, notes):
+        check_size([sum(part.pixels for part in parts)], max_pixels)
+        rasters = []
+        for part in parts:
+            check_segments(tiff, part)
+            rasters.append(to_raster(tiff, part, part.stored.asarray()))
+    runs = (list(run) for _, run in itertools.groupby(rasters, _stacking_key))
+    return Picture([stacked(run, "I") for run in runs], notes)
+
+
+def to_raster(tiff: Any, part: Part, stored: NDArray[Any]) -> Raster:
+    page = part.stored.keyframe
+    raster = Samples.of(page).raster(stored, part.stored.axes, **geometry(tiff, page, part.series))
+    return upright(raster, page.tags.valueof(274))
+
+
+def read_record(path: Path) -> str:
+    with TiffFile(path) as tiff:
+        return tiff.pages.first.software.removeprefix(RECORD_PREFIX)
+
+
+def check_segments(tiff: Any, part: Part) -> None:
+    """Refuse a part whose strips or tiles are not all there, where tifffile would fill in zeros."""
+    for page in [part.stored] if part.series is None else part.stored:
+        ends = [start + size for start, size in zip(page.dataoffsets, page.databytecounts, strict=False)]
+        if len(ends) < math.prod(page.keyframe.chunked) or max(ends) > tiff.filehandle.size:
+            raise InputError("the TIFF is cut short: some of its pixels are missing; copy it again")
+
+
+def _check_page_chain(tiff: Any) -> None:
+    # tifffile only logs a broken link to the next page, and carries on without the rest.
+    count = len(tiff.pages)
+    if count and (position := tiff.pages.next_page_offset) is not None:
+        tiff.filehandle.seek(position)
+        if struct.unpack(tiff.tiff.offsetformat, tiff.filehandle.read(tiff.tiff.offsetsize)) == (0,):
+            return
+    raise InputError(f"the TIFF is cut short or damaged after {count} pages; copy it again")
+
+
+def _declared_series(tiff: Any) -> list[Part]:
+    """The file's series, if its metadata declares some and they account for every page."""
+    every = tiff.series
+    if any(series.kind in ("generic", "uniform") for series in every):
+        if (tiff.imagej_metadata or {}).get("images", 1) > len(tiff.pages) > 0 and tiff.is_imagej:
+            raise InputError("the ImageJ stack has fewer images than it declares; copy or save it again")
+        return []
+    pages = [page for series in every for level in series.levels for page in level]
+    if any(page is None for page in pages) or len(pages) < len(tiff.pages):
+        return []
+    return [Part(series, index) for index, series in enumerate(every)]
+
+
+def _stacking_key(raster: Raster) -> object:
+    if raster.axes not in ("YX", "YXS", "CYX") or raster.native["tiff_flavour"] == "ome":
+        return id(raster)
+    return raster.axes, raster.pixels.shape, raster.pixels.dtype, raster.alpha is None
+
+
+def _colour_samples(page: Any) -> int:
+    return page.samplesperpixel if page.samplesperpixel <= 4 else 1

@@ -1,0 +1,1 @@
+"""Turning files into files without ever losing one: finding, naming, checking, writing, in parallel."""

@@ -1,0 +1,156 @@
+"""The recipe of `encode` and `batch`."""
+
+import functools
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from zcode import io
+from zcode.coding.coder import Coder
+from zcode.coding.operators import Operator
+from zcode.coding.scale import Extremes, Scale, ScaleRequest, extremes, overall
+from zcode.coding.window import Window, footprint
+from zcode.errors import InputError, OptionError
+from zcode.io.appearance import to_grey
+from zcode.jobs.recipe import Recipe, Streamed
+
+
+@dataclass(frozen=True, eq=False)
+class Encoding(Recipe):
+    operator: Operator
+    #: One side for all axes, or one for each.
+    sides: tuple[int, ...] = (3,)
+    shape: str = "square"
+    #: A footprint, in place of `sides` and `shape`.
+    cells: NDArray[np.bool_] | None = None
+    mode: str = "ignore"
+    cval: float = 0
+    scaling: ScaleRequest = ScaleRequest()
+    saturate: bool = False
+    color: str = "gray"
+    dims: int | None = None
+    channel_axis: int | None = None
+    max_pixels: int | None = None
+    reads: tuple[Path, ...] = ()
+
+    command = "encode"
+
+    def check(self) -> None:
+        """Refuse, before any file is read, options that can suit none."""
+        _coder(self, self.cells.ndim if self.cells is not None else max(len(self.sides), 2), ())
+
+    @functools.cached_property
+    def settings(self) -> dict[str, Any]:
+        window: dict[str, Any] = {"window": list(self.sides), "shape": self.shape}
+        if self.cells is not None:
+            cells = hashlib.sha256(self.cells.tobytes()).hexdigest()
+            window = {"window": list(self.cells.shape), "footprint_sha256": cells}
+        offset, value_range, levels = self.scaling
+        return {
+            "pool": self.operator.pool,
+            "reduce": self.operator.reduce,
+            "empty": self.operator.empty,
+            **window,
+            "mode": self.mode,
+            "cval": self.cval if self.mode == "constant" else 0,
+            "offset": offset,
+            "value_range": value_range and list(value_range),
+            "levels": levels,
+            "saturate": self.saturate,
+            "color": self.color,
+            "dims": self.dims,
+            "channel_axis": self.channel_axis,
+        }
+
+    @property
+    def name_fields(self) -> dict[str, str]:
+        return {"pool": self.operator.pool, "reduce": self.operator.reduce}
+
+    def prepared(self, raster: io.Raster) -> io.Raster:
+        """The raster whose values are coded."""
+        if self.channel_axis is not None:
+            ndim = raster.pixels.ndim
+            if not -ndim <= self.channel_axis < ndim:
+                raise InputError(f"it has {ndim} axes, so none is --channel-axis {self.channel_axis}")
+            return raster.with_channels(self.channel_axis % ndim)
+        return to_grey(raster) if self.color == "gray" else raster
+
+    def coder(self, raster: io.Raster) -> Coder:
+        spatial = raster.spatial_axes(self.dims)
+        flat = tuple(axis for axis in range(raster.pixels.ndim) if axis not in spatial)
+        try:
+            return _coder(self, len(spatial), flat)
+        except OptionError as error:
+            raise InputError(f"{error}, or set --dims") from None
+
+    def make(self, picture: io.Picture, threads: int) -> io.Picture:
+        rasters = [self.prepared(raster) for raster in picture.rasters]
+        coded, chosen = [], {}
+        for raster, scale in zip(rasters, self.scales(rasters), strict=True):
+            coded.append(replace(raster, pixels=self.coder(raster).code(raster.pixels, threads, scale)))
+            chosen |= self.chosen(scale)
+        return io.Picture(coded, notes_on(chosen), chosen)
+
+    def scales(self, rasters: list[io.Raster]) -> list[Scale]:
+        """Each raster's scale. Those that are quantised share one range, and the others one offset."""
+
+        @functools.cache
+        def measure(quantised: bool) -> Extremes:
+            alike = (r.pixels for r in rasters if self.scaling.quantises(r.pixels.dtype) == quantised)
+            return overall(map(extremes, alike))
+
+        def measurer(dtype: np.dtype[Any]) -> Callable[[], Extremes]:
+            return lambda: measure(self.scaling.quantises(dtype))
+
+        return [self.coder(r).scale(r.pixels.dtype, measurer(r.pixels.dtype)) for r in rasters]
+
+    def chosen(self, scale: Scale) -> dict[str, Any]:
+        """What the data decided, where the options did not."""
+        if scale.value_range is not None and self.scaling.value_range is None:
+            return {"value_range": list(scale.value_range), "levels": scale.levels}
+        return {"offset": scale.offset} if scale.offset and self.scaling.offset is None else {}
+
+    def result_type(self, dtype: np.dtype[Any], source: Path) -> np.dtype[Any]:
+        def measure() -> Extremes:
+            if self.scaling.quantises(dtype):
+                return None  # The range has no bearing on the type.
+            return extremes(self.prepared(io.read(source, self.max_pixels).rasters[0]).pixels)
+
+        coder = self.coder(io.Raster(np.empty((0, 0)), "YX"))
+        return coder.code_type(coder.scale(dtype, measure))
+
+    def streams(self, source: Path, name: str) -> bool:
+        from zcode.io.tiled import should_stream
+
+        return should_stream(source, name)
+
+    def stream(self, source: Path, name: str, engine: Any) -> Streamed:
+        from zcode.jobs.streaming import StreamedCodes
+
+        return StreamedCodes(self, source, engine)
+
+
+def notes_on(chosen: dict[str, Any]) -> list[str]:
+    notes = []
+    if "value_range" in chosen:
+        lo, hi = chosen["value_range"]
+        notes.append(f"quantised to {chosen['levels']} levels with --range {lo!r} {hi!r}")
+    if "offset" in chosen:
+        notes.append(f"raised negative values with --offset {chosen['offset']}")
+    return notes
+
+
+@functools.lru_cache(64)
+def _coder(recipe: Encoding, ndim: int, flat: tuple[int, ...]) -> Coder:
+    window: Any = recipe.sides[0] if len(recipe.sides) == 1 else recipe.sides
+    if recipe.cells is not None:
+        window = recipe.cells
+    elif recipe.shape != "square":
+        window = footprint(recipe.shape, window, ndim=ndim)
+    window = Window.parse(window, ndim).with_flat_axes(flat)
+    return Coder.parse(recipe.operator, window, recipe.mode, recipe.cval, recipe.scaling, recipe.saturate)
