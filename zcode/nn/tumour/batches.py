@@ -1,0 +1,116 @@
+"""Training crops, with the paper's curriculum and augmentation.
+
+A batch depends only on the seed and the step. So a resumed run needs no saved generator, and runs that
+differ in pooling, curriculum or augmentation see the same crops in the same order.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn import functional
+
+from zcode.nn.tumour.regions import REGIONS
+from zcode.nn.tumour.scans import Scan
+from zcode.nn.tumour.settings import VIEWS, Settings
+
+TOUCHED = 0.25  # The share of samples that the curriculum degrades, and the share that is augmented.
+CURRICULUM = (8, 4, 2, 1)
+NEAR_TUMOUR = 0.6
+NOISE = 0.2
+ANCHORS = 2048
+
+
+class Batches:
+    """Draws ``(batch, modality, [slices,] rows, columns)`` images and masks of the regions."""
+
+    def __init__(self, scans: list[Scan], settings: Settings, voxel: float) -> None:
+        self.scans, self.settings = scans, settings
+        # Batch normalisation needs more than one value at the lowest level.
+        least = 8 if settings.model == "cascade" else 1 << settings.depth
+        rows, columns, slices = (max(1, round(side / voxel)) for side in settings.crop)
+        self.crop = np.array([slices, max(rows, least), max(columns, least)])
+        self.anchors = [_anchors(scan) for scan in scans]
+        samples = len(scans) * (slices if settings.planar else 1)
+        self.per_epoch = settings.steps or math.ceil(samples / settings.batch)
+        self.total = self.per_epoch * settings.epochs
+
+    def draw(self, step: int, stage: int = 0) -> tuple[Tensor, Tensor]:
+        """Make the batch of `step`. A cascade's later stages get smaller crops, in the region before."""
+        settings = self.settings
+        placing, degrading, augmenting = np.random.default_rng([settings.seed, step, stage]).spawn(3)
+        factor = CURRICULUM[step * len(CURRICULUM) // self.total]
+        images, ranks = [], []
+        for _ in range(settings.batch):
+            image, rank = self._sample(placing, stage)
+            if settings.curriculum and degrading.random() < TOUCHED:
+                image = degrade(image, factor)
+            if settings.augment and augmenting.random() < TOUCHED:
+                image, rank = augment(image, rank, augmenting)
+            images.append(image.movedim(0, -1))
+            ranks.append(rank[0])
+        # Stacked with the channels innermost, as the fastest convolutions want them.
+        masks = torch.stack(ranks)[..., None] > torch.arange(len(REGIONS), dtype=torch.uint8)
+        return torch.stack(images).movedim(-1, 1), masks.movedim(-1, 1).float()
+
+    def _sample(self, rng: np.random.Generator, stage: int) -> tuple[Tensor, Tensor]:
+        index = rng.integers(len(self.scans))
+        scan, axis = (
+            self.scans[index],
+            VIEWS[self.settings.views][rng.integers(len(VIEWS[self.settings.views]))],
+        )
+        anchors = self.anchors[index][stage or int(rng.random() < NEAR_TUMOUR)]
+        order = [axis, *(other for other in range(3) if other != axis)]
+        image, ranks = scan.image.transpose(*order, 3), np.asarray(scan.ranks).transpose(order)[..., None]
+        size = np.maximum(self.crop * [3, 2, 2] // 3, [1, 8, 8]) if stage else self.crop.copy()
+        centre = anchors[rng.integers(len(anchors))][order] + rng.integers(-(size // 4), size // 4 + 1)
+        if self.settings.planar:
+            size[0] = 1
+        spare = np.array(image.shape[:3]) - size
+        start = np.clip(centre - size // 2, np.minimum(spare, 0), np.maximum(spare, 0))
+        pair = _cut(image, start, size).float(), _cut(ranks, start, size)
+        return (pair[0][:, 0], pair[1][:, 0]) if self.settings.planar else pair
+
+
+def _anchors(scan: Scan) -> list[NDArray[np.intp]]:
+    """Some voxels of the brain, of the whole tumour and of the core; an empty one borrows the last."""
+    ranks = np.asarray(scan.ranks)
+    found = [np.array([ranks.shape]) // 2]
+    for mask in (scan.image[..., 0] != 0, ranks > 0, ranks > 1):
+        voxels = np.argwhere(mask)
+        found.append(voxels[:: len(voxels) // ANCHORS + 1].copy() if len(voxels) else found[-1])
+    return found[1:]
+
+
+def _cut(array: NDArray[Any], start: NDArray[np.intp], size: NDArray[np.intp]) -> Tensor:
+    low, high = np.maximum(start, 0), np.minimum(start + size, array.shape[:3])
+    crop = np.zeros((*size, array.shape[3]), array.dtype)
+    crop[tuple(map(slice, low - start, high - start))] = array[tuple(map(slice, low, high))]
+    return torch.from_numpy(crop).movedim(-1, 0)
+
+
+def degrade(image: Tensor, factor: int) -> Tensor:
+    """Average ``(channel, ...)`` down by `factor` and interpolate it back."""
+    if factor == 1:
+        return image
+    size = image.shape[1:]
+    coarse = functional.interpolate(image[None], [math.ceil(side / factor) for side in size], mode="area")
+    return functional.interpolate(coarse, size, mode="bilinear" if len(size) == 2 else "trilinear")[0]
+
+
+def augment(image: Tensor, ranks: Tensor, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
+    """Rotate by right angles, flip and crop both ``(channel, ...)`` tensors, and add noise to the brain."""
+    both = torch.cat([image, ranks]).rot90(int(rng.integers(4)), (-2, -1))
+    both = both.flip([axis for axis in range(1, both.ndim) if rng.random() < 0.5])
+    # Trimming up to an eighth from each edge and padding back also undoes a rotation's change of shape.
+    for axis in (-2, -1):
+        side, wanted = both.shape[axis], image.shape[axis]
+        kept = min(side - int(rng.integers(side // 4 + 1)), wanted)
+        both = both.narrow(axis, int(rng.integers(side - kept + 1)), kept)
+        before = int(rng.integers(wanted - kept + 1))
+        both = functional.pad(both, [0, 0] * (-1 - axis) + [before, wanted - kept - before])
+    noise = torch.from_numpy(rng.standard_normal(image.shape, np.float32))
+    return both[:-1] + rng.uniform(0, NOISE) * noise * (both[:-1] != 0), both[-1:].to(ranks.dtype)
