@@ -90,8 +90,8 @@ PRESETS: dict[str, dict[str, dict[str, Any]]] = {
     "quick": {
         "unet2d": {},
         "multiscale": {},
-        "unet3d": {"crop": (64, 64, 64), "views": "axial", "batch": 2, "steps": 150},
-        "cascade": {"crop": (96, 96, 16), "depth": 1, "batch": 2, "steps": 200},
+        "unet3d": {"crop": (64, 64, 64), "views": "axial", "batch": 2, "steps": 200, "learning_rate": 3e-3},
+        "cascade": {"crop": (96, 96, 16), "depth": 1, "batch": 2, "steps": 350},
     },
     "paper": {
         "unet2d": _PAPER_2D,

@@ -1,0 +1,233 @@
+"""Reproduce the paper's Table 4, and cross-validate the 2-D U-Net. Run it again to resume.
+
+    python benchmarks/tumour.py BRATS -o RESULTS [--scale 0.3]
+
+RESULTS gets a folder for each run, every held-out patient's scores (scores.csv) and the tables (tables.md).
+"""
+
+import argparse
+import csv
+import json
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from scipy import stats
+
+from zcode.atomic import atomic
+from zcode.errors import ZcodeError
+from zcode.nn.tumour.cohort import load_cohort
+from zcode.nn.tumour.prediction import Model, vote
+from zcode.nn.tumour.regions import MEASURES, REGIONS, mean_scores, score
+from zcode.nn.tumour.scans import Examination
+from zcode.nn.tumour.settings import Settings, choose_settings
+from zcode.nn.tumour.training import train
+
+POOLINGS = ("max", "max-max", "max-min")
+ROWS = {
+    "Cascade": {"model": "cascade"},
+    "2D U-Net": {},
+    "3D U-Net": {"model": "unet3d"},
+    "2D + CL": {"curriculum": True},
+    "2D + DA": {"augment": True},
+    "2D + DA + CL": {"augment": True, "curriculum": True},
+}
+VOTERS = ("3D U-Net", "Cascade", "2D + CL")
+PAPER_CORE_DICE = {
+    "Cascade": (0.58, 0.71, 0.52),
+    "2D U-Net": (0.65, 0.62, 0.72),
+    "3D U-Net": (0.46, 0.55, 0.46),
+    "2D + CL": (0.68, 0.73, 0.77),
+    "2D + DA": (0.67, 0.75, 0.62),
+    "2D + DA + CL": (0.65, 0.68, 0.53),
+    "Voting": (0.61, 0.67, 0.60),
+}
+VARIANTS = {pooling: {"pooling": pooling} for pooling in (*POOLINGS, "strided")}
+VARIANTS["multi-scale"] = {"model": "multiscale"}
+PAIRS = [
+    *((variant, "max") for variant in VARIANTS if variant != "max"),
+    ("max-max", "strided"),
+    ("max-min", "strided"),
+    ("multi-scale", "max-max"),
+]
+FOLDS = range(Settings.folds)
+
+
+class Study:
+    """Runs on one cohort. Equal settings share a folder, so nothing is trained twice."""
+
+    def __init__(self, data, folder, preset, scale, device):
+        self.folder, self.preset, self.scale, self.device = folder, preset, scale, device
+        self.cohort = load_cohort(data, voxel=choose_settings(preset=preset).voxel, progress=True)
+        self.reports = {}
+        self.scores = {}  # (experiment, network, pooling) -> patient -> scores
+
+    def run(self, scale, **changes):
+        settings = choose_settings(preset=self.preset, **changes)
+        epochs = max(4, round(settings.epochs * scale))  # One for each stage of the curriculum, at least.
+        steps = settings.steps and max(1, round(settings.epochs * settings.steps * scale / epochs))
+        settings = replace(settings, epochs=epochs, steps=steps)
+        extras = "-cl" * settings.curriculum + "-da" * settings.augment
+        name = f"{settings.model}{extras}_{settings.pooling}_fold{settings.fold}_{self.preset}-x{scale:g}"
+        if name not in self.reports:
+            print(name, file=sys.stderr)
+            self.reports[name] = train(
+                self.cohort, self.folder / name, settings, device=self.device, progress=True
+            )
+        return name
+
+    def note(self, key, name):
+        self.scores.setdefault(key, {}).update(self.reports[name]["test"])
+
+    def defaults(self, folds):
+        for fold in folds:
+            self.note(("defaults", "2D U-Net", Settings.pooling), self.run(1, fold=fold))
+
+    def table4(self):
+        for pooling in POOLINGS:
+            names = {row: self.run(self.scale, pooling=pooling, **changes) for row, changes in ROWS.items()}
+            for row, name in names.items():
+                self.note(("table4", row, pooling), name)
+            models = [Model(self.folder / names[row], device=self.device) for row in VOTERS]
+            voted = self.scores["table4", "Voting", pooling] = {}
+            for patient in self.reports[names[VOTERS[0]]]["test"]:
+                scan = Examination(self.cohort.patients[patient])
+                voted[patient] = score(vote([model.segment(scan) for model in models]), scan.truth)
+
+    def cross_validate(self):
+        for fold in FOLDS:
+            for variant, changes in VARIANTS.items():
+                self.note(("folds", "2D U-Net", variant), self.run(self.scale, fold=fold, **changes))
+
+    def publish(self):
+        with (
+            atomic(self.folder / "scores.csv") as partial,
+            partial.open("w", newline="", encoding="utf-8") as file,
+        ):
+            writer = csv.writer(file, lineterminator="\n")
+            writer.writerow(
+                [
+                    "experiment",
+                    "network",
+                    "pooling",
+                    "patient",
+                    *(f"{r}_{m}" for r in REGIONS for m in MEASURES),
+                ]
+            )
+            for key, patients in self.scores.items():
+                for name, scores in sorted(patients.items()):
+                    text = "'" * name.startswith(tuple("=+-@\t\r")) + name  # Never a spreadsheet's formula.
+                    writer.writerow([*key, text, *(f"{scores[r][m]:.4f}" for r in REGIONS for m in MEASURES)])
+        split = next(iter(self.reports.values()))["split"]
+        minutes = sum(report["cpu_seconds"] for report in self.reports.values()) / 60
+        sizes = json.dumps({part: len(names) for part, names in split.items()})
+        sections = [
+            f"Preset {self.preset}, scale {self.scale:g}: {len(self.reports)} runs, "
+            f"{minutes:.1f} CPU minutes. Patients in fold 0: {sizes}.",
+            *defaults_table(self.scores, split),
+            *table4(self.scores),
+            *cross_validation_tables(self.scores, split),
+        ]
+        text = "\n\n".join(sections) + "\n"
+        with atomic(self.folder / "tables.md") as partial:
+            partial.write_text(text, encoding="utf-8")
+        return text
+
+
+def markdown(header, rows):
+    return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows))
+
+
+def dice(patients, region, names=None):
+    return np.array([patients[name][region]["dice"] for name in sorted(names or patients)])
+
+
+def interval(values, sign=""):
+    """The mean, and Student's 95% interval over patients."""
+    half = stats.t.ppf(0.975, len(values) - 1) * stats.sem(values) if len(values) > 1 else np.nan
+    return "{:{s}.3f} ({:{s}.3f} to {:{s}.3f})".format(*(values.mean() + np.array([0, -half, half])), s=sign)
+
+
+def defaults_table(scores, split):
+    patients = scores["defaults", "2D U-Net", Settings.pooling]
+    groups = {"fold 0": split["test"]}
+    if len(patients) > len(split["test"]):
+        groups |= {
+            "all folds": patients,
+            "all but fold 0's validation": patients.keys() - set(split["validation"]),
+        }
+    rows = [
+        [group, str(len(names)), *(interval(dice(patients, region, names)) for region in REGIONS)]
+        for group, names in groups.items()
+    ]
+    yield "## Default settings: Dice"
+    yield markdown(["Held out", "Patients", *REGIONS], rows)
+
+
+def table4(scores):
+    if ("table4", "Voting", POOLINGS[-1]) not in scores:
+        return
+    for region in ("core", "whole", "enhancing"):
+        rows = []
+        for row, paper in PAPER_CORE_DICE.items():
+            means = [
+                mean_scores(list(scores["table4", row, pooling].values()))[region] for pooling in POOLINGS
+            ]
+            cells = [" / ".join(f"{mean[measure]:.3f}" for measure in MEASURES) for mean in means]
+            rows.append([row, *cells, *[", ".join(f"{value:.2f}" for value in paper)] * (region == "core")])
+        yield f"## Table 4, {region}: Dice / recall / precision"
+        yield markdown(["Network", *POOLINGS, *["The paper's Dice"] * (region == "core")], rows)
+
+
+def cross_validation_tables(scores, split):
+    results = {key[2]: patients for key, patients in scores.items() if key[0] == "folds"}
+    if not results:
+        return
+    untuned = results["max"].keys() - set(split["validation"])
+    yield f"## Cross-validation over {len(results['max'])} patients: Dice"
+    yield markdown(
+        ["2D U-Net", *REGIONS],
+        [[name, *(f"{dice(one, region).mean():.3f}" for region in REGIONS)] for name, one in results.items()],
+    )
+    columns = [*((region, None) for region in REGIONS), ("core", untuned)]
+    yield markdown(
+        ["Paired difference", *REGIONS, "core, without fold 0's validation"],
+        [
+            [f"{a} − {b}", *(interval(dice(results[a], *at) - dice(results[b], *at), "+") for at in columns)]
+            for a, b in PAIRS
+        ],
+    )
+
+
+def main(arguments=None):
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("data", type=Path, help="a BraTS folder")
+    parser.add_argument("-o", "--output", type=Path, required=True)
+    parser.add_argument("--scale", type=float, default=1.0, help="each run's length, beside the preset's")
+    parser.add_argument("--preset", choices=["quick", "paper"], default="quick")
+    parser.add_argument("--device")
+    parser.add_argument("--threads", type=int, default=torch.get_num_threads())
+    given = parser.parse_args(arguments)
+    if not (0 < given.scale < 1000 and given.threads > 0):
+        parser.error("--scale must be between 0 and 1000, and --threads at least 1")
+    torch.set_num_threads(given.threads)
+    try:
+        study = Study(given.data, given.output, given.preset, given.scale, given.device)
+        parts = (
+            lambda: study.defaults([0]),
+            study.table4,
+            study.cross_validate,
+            lambda: study.defaults(FOLDS),
+        )
+        for part in parts:
+            part()
+            text = study.publish()
+    except ZcodeError as error:
+        sys.exit(f"Error: {error}")
+    print(text)
+
+
+if __name__ == "__main__":
+    main()

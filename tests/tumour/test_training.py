@@ -1,0 +1,157 @@
+import csv
+import json
+import runpy
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from zcode.errors import InputError, OptionError
+from zcode.nn.tumour import training
+from zcode.nn.tumour.batches import Batches
+from zcode.nn.tumour.checkpoints import load_checkpoint
+from zcode.nn.tumour.cohort import load_cohort
+from zcode.nn.tumour.prediction import Model
+from zcode.nn.tumour.settings import PRESETS
+from zcode.nn.tumour.training import train
+
+MODELS = {"unet2d": {}, "multiscale": {}, "unet3d": {"learning_rate": 0.01}, "cascade": {"depth": 1}}
+SMALL = ["--width", 4, "--depth", 2, "--voxel", 4, "--epochs", 2, "--steps", 2, "--batch", 2]
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_the_loss_falls(tmp_path, cohort, tiny, model):
+    first, last = train(cohort, tmp_path, tiny(model=model, steps=15, **MODELS[model]))["curve"]
+    assert last["loss"] < 0.85 * first["loss"]
+
+
+@pytest.mark.parametrize(("stop", "seconds"), [(4, 1e9), (2, -1)], ids=["from an epoch", "within one"])
+@pytest.mark.parametrize("model", MODELS)
+def test_a_resumed_run_equals_an_uninterrupted_one(tmp_path, monkeypatch, cohort, tiny, model, stop, seconds):
+    settings = tiny(model=model, curriculum=True, augment=True, **MODELS[model])
+    train(cohort, tmp_path / "whole", settings, device="cpu")
+    draw = Batches.draw
+
+    def interrupted(self, step, stage):
+        if step == stop:
+            raise KeyboardInterrupt
+        return draw(self, step, stage)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Batches, "draw", interrupted)
+        patch.setattr(training, "SAVE_EVERY_SECONDS", seconds)
+        train(cohort, tmp_path / "parts", settings, device="cpu")
+    assert load_checkpoint(tmp_path / "parts/last.npz")[0]["step"] == min(stop, 3)
+    train(cohort, tmp_path / "parts", settings, device="cpu")
+    for name in ("last.npz", "best.npz"):
+        (record, tensors), (other, others) = (
+            load_checkpoint(tmp_path / run / name) for run in ("whole", "parts")
+        )
+        torch.testing.assert_close(tensors, others, rtol=0, atol=0)
+        assert record | {"cpu_seconds": 0} == other | {"cpu_seconds": 0}
+
+
+def test_training_and_validation_see_only_their_own_patients(tmp_path, monkeypatch, cohort, tiny):
+    names = {id(scan): name for name, scan in cohort.scans.items()}
+    validated, probabilities = set(), training.probabilities
+
+    def watched(network, settings, scan):
+        validated.add(names[id(scan)])
+        return probabilities(network, settings, scan)
+
+    monkeypatch.setattr(training, "probabilities", watched)
+    trainer = training.Trainer(cohort, tmp_path, tiny(), torch.device("cpu"))
+    trainer.fit(progress=False)
+    learnt, tested = (
+        {names[id(scan)] for scan in trainer.batches.scans},
+        set(train(cohort, tmp_path, tiny())["test"]),
+    )
+    assert [len(learnt), len(validated), len(tested), len(learnt | validated | tested)] == [3, 1, 1, 5]
+
+
+def test_the_best_epoch_is_kept_not_the_last(tmp_path, monkeypatch, cohort, tiny):
+    scores = ({region: {"dice": dice} for region in training.REGIONS} for dice in (0.2, 0.9, 0.5))
+    monkeypatch.setattr(training, "mean_scores", lambda _: next(scores))
+    assert train(cohort, tmp_path, tiny(epochs=3))["best_epoch"] == 2
+    assert load_checkpoint(tmp_path / "best.npz")[0]["step"] == 6
+
+
+def test_the_command_logs_resumes_and_guards_its_folder(run, data):
+    first = run("train", data, "-o", "r", *SMALL)
+    assert "Epoch 2/2" in first.stderr and "1 held-out" in first.stdout
+    rows = list(csv.DictReader(Path("r/curve.csv").read_text().splitlines()))
+    assert [row["step"] for row in rows] == ["2", "4"]
+    assert Model(Path("r")).settings.pooling == "max-max"
+    files = {path: path.read_bytes() for path in Path("r").iterdir()}
+    assert run("train", data, "-o", "r", *SMALL).stdout == first.stdout
+    assert (
+        "pooling max-max (not max)"
+        in run("train", data, "-o", "r", *SMALL, "--pooling", "max", exits=2).stderr
+    )
+    assert files == {path: path.read_bytes() for path in Path("r").iterdir()}
+    assert "new or empty" in run("train", data, "-o", data, exits=1).stderr
+
+
+@pytest.mark.parametrize(("kind", "message"), [("t1ce", "no t1ce scan"), ("seg", "no labels")])
+def test_a_missing_file_names_the_patient_before_training(run, data, kind, message):
+    shutil.copytree(data, "data")
+    Path(f"data/HGG/Brats18_X_3_1/Brats18_X_3_1_{kind}.nii.gz").unlink()
+    assert f"Brats18_X_3_1: {message}" in run("train", "data", "-o", "r", exits=1).stderr
+    assert not Path("r").exists()
+
+
+@pytest.mark.parametrize(
+    "option", ["--width 0", "--fold 5", "--voxel nan", "--crop 0 1 1", "--device abacus", "--seed -1"]
+)
+def test_a_bad_option_is_refused_by_name(run, data, option):
+    assert option.split()[0][2:] in run("train", data, "-o", "r", *option.split(), exits=2).stderr
+
+
+def test_resuming_on_other_labels_or_voxels_is_refused(tmp_path, data, cohort, tiny, rewrite):
+    train(cohort, tmp_path / "run", tiny())
+    shutil.copytree(data, tmp_path / "moved")
+    assert train(tmp_path / "moved", tmp_path / "run", tiny())["step"] == 6
+    rewrite(tmp_path / "moved", "*/*0_1/*seg*", lambda image: image.get_fdata() * 0)
+    with pytest.raises(InputError, match="other scans or labels"):
+        train(tmp_path / "moved", tmp_path / "run", tiny())
+    with pytest.raises(OptionError, match="voxels"):
+        train(cohort, tmp_path / "other", tiny(voxel=2))
+
+
+def test_a_checkpoint_is_never_unpickled_and_a_newer_one_is_named(tmp_path, trained):
+    class Marker:
+        def __reduce__(self):
+            return Path.touch, (tmp_path / "unpickled",)
+
+    np.savez(tmp_path / "pickle.npz", record=np.array([Marker()]))
+    torch.save(Marker(), tmp_path / "torch.npz")
+    (tmp_path / "short.npz").write_bytes((trained / "best.npz").read_bytes()[:-100])
+    for name in ("pickle.npz", "torch.npz", "short.npz"):
+        with pytest.raises(InputError, match="not a readable zcode checkpoint"):
+            Model(tmp_path / name)
+    assert not (tmp_path / "unpickled").exists()
+    np.savez(tmp_path / "new.npz", record=json.dumps({"format": "zcode-tumour", "version": 2}))
+    with pytest.raises(InputError, match="upgrade zcode"):
+        Model(tmp_path / "new.npz")
+
+
+def test_a_2023_cohort_keeps_its_numbering_and_voxel_size(tmp_path, write_patient):
+    write_patient(tmp_path, "BraTS-GLI-00001-000", edition=2023)
+    cohort = load_cohort(tmp_path, voxel=None)
+    assert (cohort.enhancing, cohort.voxel) == (3, 4)
+
+
+def test_the_table_command_fills_every_cell_and_resumes(tmp_path, monkeypatch, data):
+    small = {"width": 2, "depth": 2, "voxel": 8, "crop": (64, 64, 32), "epochs": 1, "steps": 1, "batch": 2}
+    monkeypatch.setitem(PRESETS, "quick", dict.fromkeys(MODELS, small))
+    main = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/tumour.py"))["main"]
+    main([str(data), "-o", str(tmp_path)])
+    tables = (tmp_path / "tables.md").read_text(encoding="utf-8")
+    rows = list(csv.reader((tmp_path / "scores.csv").read_text().splitlines()))
+    assert [sum(row[0] == part for row in rows) for part in ("table4", "folds")] == [7 * 3, 5 * 5]
+    assert "40 runs" in tables and "max-min − strided" in tables
+    monkeypatch.setattr(Batches, "draw", None)
+    main([str(data), "-o", str(tmp_path)])
+    assert (tmp_path / "tables.md").read_text(encoding="utf-8") == tables
