@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from zcode.coding.kernels import Region
 from zcode.coding.window import Window
+
+#: The start and stop, on each axis, of the pixels to code.
+Region = tuple[tuple[int, int], ...]
 
 
 def cut(
@@ -30,14 +32,14 @@ def cut(
     return list(itertools.product(*map(itertools.pairwise, edges)))
 
 
-def with_halo(image: Any, region: Region, window: Window, mode: str) -> tuple[NDArray[Any], Region]:
-    """The part of `image` that `region` depends on, and the region's place in it.
+def halo(shape: Sequence[int], region: Region, window: Window, mode: str) -> tuple[list[Any], Region]:
+    """The pixels that `region` depends on, as a slice or indices for each axis, and its place among them.
 
-    Coding that part as if it were the image gives the region the same codes.
+    Coding those as if they were the image gives the region the same codes.
     """
     picks: list[Any] = []
     inner = []
-    for (start, stop), (reach, _), length in zip(region, window.margins, image.shape, strict=True):
+    for (start, stop), (reach, _), length in zip(region, window.margins, shape, strict=True):
         first, last = max(start - reach, 0), min(stop + reach, length)
         picks.append(slice(first, last))
         if mode == "wrap" and stop - start + 2 * reach >= length:
@@ -45,6 +47,16 @@ def with_halo(image: Any, region: Region, window: Window, mode: str) -> tuple[ND
         elif mode == "wrap" and last - first < stop - start + 2 * reach:
             first, picks[-1] = start - reach, np.arange(start - reach, stop + reach) % length
         inner.append((start - first, stop - first))
-    if not all(isinstance(pick, slice) for pick in picks):
-        return image[np.ix_(*(np.r_[pick] for pick in picks))], tuple(inner)
-    return image[tuple(picks)], tuple(inner)
+    return picks, tuple(inner)
+
+
+def picked(image: NDArray[Any], picks: list[Any]) -> NDArray[Any]:
+    part = image[tuple(pick if isinstance(pick, slice) else slice(None) for pick in picks)]
+    wrapped = [axis for axis, pick in enumerate(picks) if not isinstance(pick, slice)]
+    if len(wrapped) > 1:
+        return image[np.ix_(*(np.r_[pick] for pick in picks))]
+    return part[(slice(None),) * wrapped[0] + (picks[wrapped[0]],)] if wrapped else part
+
+
+def slices(region: Region) -> tuple[slice, ...]:
+    return tuple(slice(start, stop) for start, stop in region)

@@ -83,6 +83,8 @@ def encode(
     >>> int(encode(patch, reduce="max-min")[1, 1])
     34
     """
+    if hasattr(image, "filled") and np.ma.is_masked(image):
+        raise InputError("the image has masked pixels, which no code can leave out; give it filled(0)")
     lazy = hasattr(image, "__dask_graph__") and hasattr(image, "map_blocks") and not hasattr(image, "dims")
     array: Any = image if lazy else np.asarray(image)
     options = (array.ndim, pool, reduce, empty, window, mode, cval, channel_axis, offset, value_range, levels)

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zcode.coding import blocks
-from zcode.coding.kernels import Kernel, Region, Task
+from zcode.coding.blocks import Region
+from zcode.coding.kernels import Kernel, Task
 from zcode.coding.kernels.shifted import Shifted
 from zcode.coding.scale import Scale
 from zcode.coding.warmup import worth_compiling
@@ -22,6 +23,9 @@ _SHARED_WORK = 2**23
 #: The neighbours, for each plane of the window, from which the sweep is faster than the ring.
 _SWEEP_FROM = {"max": 400, "min": 400, "sum": 300}
 _NARROW = 16
+#: The most of one row that a kernel takes at once, so that its working set stays in cache.
+_RING_BITS = 2**15
+_SWEEP_COLUMNS = 1024
 
 
 class _Plan(NamedTuple):
@@ -49,11 +53,11 @@ def run(task: Task, scale: Scale, image: NDArray[Any], codes: NDArray[Any], thre
     image, codes = image.transpose(plan.order), codes.transpose(plan.order)
 
     def code_block(region: Region) -> None:
-        target = codes[tuple(slice(*span) for span in region)]
+        target = codes[blocks.slices(region)]
         levels = image
         if plan.to_levels:
-            part, region = blocks.with_halo(image, region, plan.task.window, task.mode)
-            levels = plan.to_levels(scale, part)
+            picks, region = blocks.halo(image.shape, region, plan.task.window, task.mode)
+            levels = plan.to_levels(scale, blocks.picked(image, picks))
         if plan.writes_in_place:
             return plan.kernel(levels, region, target)
         coded = np.empty(target.shape, plan.kernel.code_type)
@@ -107,7 +111,7 @@ def _plan(
 
     pixels = min(shape[-1] * 2**14, 2**22) if reads_in_place and writes_in_place else _COPIED_PIXELS
     if sweeps:
-        regions = blocks.cut(shape, task.window.shape, [*shape[:-1], 1024], pixels, parts)
+        regions = blocks.cut(shape, task.window.shape, [*shape[:-1], _SWEEP_COLUMNS], pixels, parts)
     elif interleaved:
         regions = _ring_blocks(shape[:-1], task.window.shape[:-1], task.depth * shape[-1], pixels, parts)
         regions = [(*region, (0, shape[-1])) for region in regions]
@@ -121,7 +125,7 @@ def _ring_blocks(
     shape: tuple[int, ...], window: tuple[int, ...], pixel_bits: int, size: int, parts: int
 ) -> list[Region]:
     *limits, width = shape
-    width = min(width, 4096 * 8 // pixel_bits)
+    width = min(width, max(_RING_BITS // pixel_bits, 1))
     # The ring holds whole planes of a block, so those of a volume must be small.
     inner = range(next((axis + 1 for axis, side in enumerate(window) if side > 1), len(shape)), len(limits))
     for axis in inner:

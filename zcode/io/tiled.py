@@ -1,6 +1,5 @@
 """Tiled TIFFs and Zarr stores, read a block at a time."""
 
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
@@ -55,7 +54,6 @@ class TiledSource:
                 tuple(n for n, axis in zip(sizes, stored_axes, strict=True) if axis != "S")
                 for sizes in (array.shape, array.chunks)
             )
-            self.chunk_pixels = math.prod(self.chunks)
 
     def read(self, picks: list[Any]) -> Raster:
         """The raster of a slice, or an array of indices, on each axis."""

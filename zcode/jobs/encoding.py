@@ -3,7 +3,7 @@
 import functools
 import hashlib
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ from zcode.coding.scale import Extremes, Scale, ScaleRequest, extremes, overall
 from zcode.coding.window import Window, footprint
 from zcode.errors import InputError, OptionError
 from zcode.io.appearance import to_grey
-from zcode.jobs.recipe import Recipe, Streamed
+from zcode.jobs.recipe import Recipe
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +30,7 @@ class Encoding(Recipe):
     cells: NDArray[np.bool_] | None = None
     mode: str = "ignore"
     cval: float = 0
-    scaling: ScaleRequest = ScaleRequest()
+    scaling: ScaleRequest = field(default_factory=ScaleRequest)
     saturate: bool = False
     color: str = "gray"
     dims: int | None = None
@@ -123,16 +123,6 @@ class Encoding(Recipe):
 
         coder = self.coder(io.Raster(np.empty((0, 0)), "YX"))
         return coder.code_type(coder.scale(dtype, measure))
-
-    def streams(self, source: Path, name: str) -> bool:
-        from zcode.io.tiled import should_stream
-
-        return should_stream(source, name)
-
-    def stream(self, source: Path, name: str, engine: Any) -> Streamed:
-        from zcode.jobs.streaming import StreamedCodes
-
-        return StreamedCodes(self, source, engine)
 
 
 def notes_on(chosen: dict[str, Any]) -> list[str]:

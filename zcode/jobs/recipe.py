@@ -2,20 +2,11 @@
 
 from abc import ABC, abstractmethod
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
 from zcode import io
-
-
-class Streamed(Protocol):
-    """A result that is written block by block."""
-
-    notes: list[str]
-    chosen: dict[str, Any]
-
-    def write(self, path: Path, name: str, record: dict[str, Any]) -> None: ...
 
 
 class Recipe(ABC):
@@ -41,10 +32,3 @@ class Recipe(ABC):
 
     def default_suffix(self, source: Path) -> str:
         return io.default_suffix(source, lambda dtype: self.result_type(dtype, source))
-
-    def streams(self, source: Path, name: str) -> bool:
-        """Whether `stream` should make the result called `name`, in place of `make`."""
-        return False
-
-    def stream(self, source: Path, name: str, engine: Any) -> Streamed:
-        raise NotImplementedError

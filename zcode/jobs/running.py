@@ -12,6 +12,8 @@ from zcode import __version__, io
 from zcode.atomic import atomic, clear_abandoned
 from zcode.errors import InputError, ZcodeError, explain
 from zcode.io.formats import format_named
+from zcode.io.tiled import should_stream
+from zcode.jobs.encoding import Encoding
 from zcode.jobs.engine import Engine, connected
 from zcode.jobs.finding import Source
 from zcode.jobs.naming import Naming
@@ -70,7 +72,7 @@ def run(
             target = naming.target(source, recipe.default_suffix)
             paths = Path(source.path).absolute(), target.absolute(), target
             job = _Job(recipe, *paths, target in inputs, force, dry_run)
-            if recipe.streams(job.source, target.name):
+            if isinstance(recipe, Encoding) and should_stream(job.source, target.name):
                 status, notes = _produce(job, engine.threads, engine)
             else:
                 status, notes = engine.call(_produce, job, engine.threads)
@@ -102,7 +104,10 @@ def _produce(job: _Job, threads: int, streaming: Engine | None = None) -> tuple[
 
     result: Any
     if streaming:
-        result = recipe.stream(source, target.name, streaming)
+        from zcode.jobs.streaming import StreamedCodes
+
+        assert isinstance(recipe, Encoding)
+        result = StreamedCodes(recipe, source, target.name, streaming)
     else:
         picture = io.read(source, recipe.max_pixels)
         result = recipe.make(picture, threads)
@@ -115,7 +120,7 @@ def _produce(job: _Job, threads: int, streaming: Engine | None = None) -> tuple[
     record |= {"chosen": result.chosen, "zcode": __version__}
     with atomic(target) as partial:
         if streaming:
-            result.write(partial, target.name, record)
+            result.write(partial, record)
         else:
             io.write(result, partial, target.name, record)
         # Something may have taken the name in the meantime.

@@ -5,11 +5,9 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from zcode.coding.blocks import Region
 from zcode.coding.operators import Operator
 from zcode.coding.window import Window, outer_sum, source_index
-
-#: The start and stop, on each axis, of the pixels to code.
-Region = tuple[tuple[int, int], ...]
 
 #: In a table of row addresses, a row outside the image.
 NO_ROW = np.iinfo(np.int64).min

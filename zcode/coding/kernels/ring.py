@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from zcode.coding.kernels import NO_ROW, Region, Task, row_offsets
+from zcode.coding.blocks import Region
+from zcode.coding.kernels import NO_ROW, Task, row_offsets
 from zcode.coding.kernels.simd import Emitter, Lanes, call, copy_bytes, emit_function, pointer_to
 from zcode.coding.operators import Operator
 from zcode.coding.rule import Rule
@@ -144,7 +145,7 @@ class Ring:
         channels = shape[-1] if self.interleaved else 1
         index = task.padded_index(region, shape)
         start, stop = region[axis]
-        before, after = window.margins[axis]
+        before, _ = window.margins[axis]
 
         columns = np.add.outer(index[axis] * channels, np.arange(channels)).ravel()
         first = (start - before) * channels

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from zcode.coding.kernels import Region, Task
+from zcode.coding.blocks import Region, slices
+from zcode.coding.kernels import Task
 from zcode.coding.rule import Rule
 
 _PAD_MODES = {"reflect": "symmetric", "mirror": "reflect", "nearest": "edge", "wrap": "wrap"}
@@ -58,7 +59,7 @@ class Shifted:
             lambda a, b: rule.merge(np, a, b), (rule.gather(np, centre, group) for group in groups)
         )
         state = np.lib.stride_tricks.as_strided(state, codes.shape, np.multiply(strides, state.itemsize))
-        codes[...] = rule.finish(np, state, levels[tuple(slice(*span) for span in region)])
+        codes[...] = rule.finish(np, state, levels[slices(region)])
 
     def _padded_offers(self, levels: NDArray[Any], region: Region) -> NDArray[Any]:
         task, rule = self.task, self.rule

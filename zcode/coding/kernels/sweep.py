@@ -15,7 +15,8 @@ from numba import types
 from numba.extending import intrinsic, models, register_model
 from numpy.typing import NDArray
 
-from zcode.coding.kernels import NO_ROW, Region, Task, row_offsets
+from zcode.coding.blocks import Region, slices
+from zcode.coding.kernels import NO_ROW, Task, row_offsets
 from zcode.coding.kernels.simd import WORD, pointer_to
 from zcode.coding.operators import Operator
 from zcode.coding.rule import Rule
@@ -202,7 +203,7 @@ class Sweep:
         rows = row_offsets([rows], levels.strides[-2:-1])
         first, last = int(columns[columns >= 0].min()), int(columns.max())
         columns = np.where(columns < 0, last + 1, columns) - first
-        centres = levels[tuple(slice(*span) for span in region)]
+        centres = levels[slices(region)]
         centres.flags.writeable = False  # One compiled version serves read-only inputs too.
         for at in np.ndindex(codes.shape[:-2]):
             covered = [

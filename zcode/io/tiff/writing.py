@@ -1,14 +1,19 @@
 """Writing a TIFF of the same kind, axes and geometry as its source."""
 
+import math
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import imagecodecs
 import numpy as np
 from numpy.typing import NDArray
 from tifffile import TiffWriter
 
 from zcode.io.picture import Picture, Raster
 from zcode.io.tiff.reading import RECORD_PREFIX
+
+TILE = 512
 
 
 def write(picture: Picture, path: Path, name: str, record: str) -> None:
@@ -17,6 +22,30 @@ def write(picture: Picture, path: Path, name: str, record: str) -> None:
     with writer(path, picture.rasters[0], size, imagej_allowed=len(parts) == 1) as tiff:
         for raster, (values, axes) in zip(picture.rasters, parts, strict=True):
             tiff.write(values, **options(raster, axes, record))
+
+
+def write_tiles(
+    path: Path, like: Raster, shape: tuple[int, ...], tiles: Iterator[bytes], record: str
+) -> None:
+    """Write an image of `shape`, otherwise like `like`, from the output of `encode_tiles`, row by row."""
+    values, axes = arranged(like)
+    shape = (*shape, *values.shape[len(shape) :])
+    how = options(like, axes, record) | {"compression": "zlib", "compressionargs": None, "tile": (TILE, TILE)}
+    with writer(path, like, math.prod(shape) * values.itemsize, imagej_allowed=False) as tiff:
+        tiff.write(tiles, shape=shape, dtype=values.dtype, **how)
+
+
+def encode_tiles(plane: NDArray[Any]) -> list[list[bytes]]:
+    """The compressed tiles, in rows, of part of a page that starts at a tile's corner."""
+    padding = [(0, -n % TILE) for n in plane.shape[:2]] + [(0, 0)] * (plane.ndim - 2)
+    plane = np.pad(plane, padding) if padding[0][1] or padding[1][1] else plane
+    return [
+        [
+            bytes(imagecodecs.deflate_encode(plane[y : y + TILE, x : x + TILE].tobytes(), level=1))
+            for x in range(0, plane.shape[1], TILE)
+        ]
+        for y in range(0, plane.shape[0], TILE)
+    ]
 
 
 def writer(path: Path, raster: Raster, size: int, imagej_allowed: bool) -> TiffWriter:

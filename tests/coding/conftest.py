@@ -1,0 +1,39 @@
+import contextlib
+
+import pytest
+
+from zcode.coding import schedule, warmup
+
+SCHEDULES = ("numpy", "ring", "sweep")
+
+
+@contextlib.contextmanager
+def _forced(kernel, tiny_blocks=False):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(warmup, "patience", float("inf") if kernel == "numpy" else -1)
+        patch.setattr(
+            schedule, "_SWEEP_FROM", dict.fromkeys(schedule._SWEEP_FROM, 0 if kernel == "sweep" else 2**40)
+        )
+        for name in (
+            "_COPIED_PIXELS",
+            "_NUMPY_PIXELS",
+            "_SHARED_WORK",
+            "_SWEEP_COLUMNS",
+            "_RING_BITS",
+        ) * tiny_blocks:
+            patch.setattr(schedule, name, 16)
+        schedule._plan.cache_clear()
+        yield
+    schedule._plan.cache_clear()
+
+
+@pytest.fixture(scope="session")
+def forced():
+    """A context in which small inputs take a path that size would otherwise select."""
+    return _forced
+
+
+@pytest.fixture(params=SCHEDULES)
+def each_kernel(request):
+    with _forced(request.param):
+        yield
