@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.linear_model import RidgeClassifierCV
 from sklearn.metrics import confusion_matrix
+from sklearn.metrics.pairwise import linear_kernel
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer
+from sklearn.svm import SVC
 
 from zcode.coding.operators import choose
 from zcode.errors import InputError
@@ -23,11 +24,11 @@ def classifier(kind: str = "linear") -> Pipeline:
     Parameters
     ----------
     kind : {"linear", "nearest"}
-        Ridge regression, whose penalty is chosen by leaving out one training vector at a time and whose
-        classes weigh the same; or the nearest training vector.
+        A linear support vector machine in which classes weigh the same, or the nearest training vector.
     """
     if choose("classifier", kind, ("linear", "nearest")) == "linear":
-        model = RidgeClassifierCV(np.logspace(-6, 1, 8), class_weight="balanced")
+        # As a function, the kernel is one matrix product; libsvm's own takes one pair at a time.
+        model = SVC(kernel=linear_kernel, C=1000, class_weight="balanced")
     else:
         model = KNeighborsClassifier(1, algorithm="brute")
     return make_pipeline(FunctionTransformer(np.sqrt), model)
@@ -38,6 +39,8 @@ class Validation(NamedTuple):
     #: A row for each true class, a column for each predicted one.
     confusion: NDArray[np.int64]
     folds: int
+    #: How many vectors were left out as copies.
+    repeats: int
 
     @property
     def accuracy(self) -> float:
@@ -52,10 +55,20 @@ def cross_validate(
     vectors: NDArray[Any], labels: Sequence[str], kind: str, folds: int, seed: int
 ) -> Validation:
     """Predict each vector from the other folds. Small classes lower the number of folds."""
+    # A copy of a picture, even flipped, would let the test see its answer.
+    distinct = {
+        (label, row.tobytes()): index for index, (label, row) in enumerate(zip(labels, vectors, strict=True))
+    }
+    repeats = len(labels) - len(distinct)
+    vectors, labels = vectors[list(distinct.values())], [label for label, _ in distinct]
     rarest, members = Counter(labels).most_common()[-1]
     if members < 2:
-        raise InputError(f"class {rarest!r} has one image; cross-validation needs two or more in every class")
+        raise InputError(
+            f"class {rarest!r} has one distinct image; cross-validation needs two in every class"
+        )
     splitter = StratifiedKFold(min(folds, members), shuffle=True, random_state=seed)
     predicted = cross_val_predict(classifier(kind), vectors, labels, cv=splitter)
     classes = sorted(set(labels))
-    return Validation(classes, confusion_matrix(labels, predicted, labels=classes), splitter.n_splits)
+    return Validation(
+        classes, confusion_matrix(labels, predicted, labels=classes), splitter.n_splits, repeats
+    )

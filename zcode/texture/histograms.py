@@ -50,8 +50,8 @@ def names() -> list[str]:
 
 
 def _sweeps(pixels: int) -> ModuleType:
-    # In NumPy, a pixel here costs as much as coding about 200.
-    if not worth_compiling(200 * pixels, 8, 8):
+    # In NumPy, a pixel here costs as much as coding about 400.
+    if not worth_compiling(400 * pixels, 8, 8):
         return sweeps_numpy
     with fork_guard:
         from zcode.texture import sweeps_compiled
