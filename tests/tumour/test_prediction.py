@@ -133,3 +133,10 @@ def test_specks_never_include_the_largest_island():
     mask = np.array([1, 0, 1, 1, 0, 1, 1, 1], bool)
     assert [int(specks(mask, size).sum()) for size in (0, 2, 100)] == [0, 1, 3]
     assert not specks(mask & False, 5).any()
+
+
+def test_a_version_1_checkpoint_still_segments(run, patient):
+    # Trained on conftest's synthetic patients. Never regenerate it: it stands for users' stored runs.
+    stored = Path(__file__).with_name("version1.npz")
+    scores = json.loads(run("predict", stored, patient, "-o", "l.nii", "--json").stdout)["scores"]
+    assert min(region["dice"] for region in scores.values()) > 0.85

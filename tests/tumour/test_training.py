@@ -155,3 +155,9 @@ def test_the_table_command_fills_every_cell_and_resumes(tmp_path, monkeypatch, d
     monkeypatch.setattr(Batches, "draw", None)
     main([str(data), "-o", str(tmp_path)])
     assert (tmp_path / "tables.md").read_text(encoding="utf-8") == tables
+
+
+def test_running_out_of_memory_gives_advice(tmp_path, monkeypatch, cohort, tiny):
+    monkeypatch.setattr(Batches, "draw", lambda *_: torch.empty(2**58))
+    with pytest.raises(InputError, match="smaller --batch"):
+        train(cohort, tmp_path, tiny())

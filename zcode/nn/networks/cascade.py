@@ -102,11 +102,12 @@ class Cascade(nn.Module):
         for region, stage in enumerate(self.stages):
             if not found.any():
                 break
-            box = [
+            depth, rows, columns = [
                 slice(max(int(at.min()) - MARGIN, 0), int(at.max()) + 1 + MARGIN) for at in found.nonzero().T
             ]
-            inside = volume[(..., *box)]
+            inside = volume[..., depth, rows, columns]
             views = [stage(inside.movedim(axis, 2)).movedim(2, axis).float().sigmoid() for axis in (2, 3, 4)]
-            probabilities[(0, region, *box)] = torch.stack(views).mean(0)[0, 0] * found[tuple(box)]
+            fused = torch.stack(views).mean(0)[0, 0]
+            probabilities[0, region, depth, rows, columns] = fused * found[depth, rows, columns]
             found = probabilities[0, region] > 0.5
         return probabilities

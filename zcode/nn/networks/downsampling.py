@@ -1,5 +1,7 @@
 """The one layer in which the compared networks differ."""
 
+from typing import Any
+
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -17,7 +19,8 @@ class Subsample(nn.Module):
         self.window = window
 
     def forward(self, maps: Tensor) -> Tensor:
-        return maps[(..., *(slice(side // 2, None, side) for side in self.window))]
+        centres: tuple[Any, ...] = (..., *(slice(side // 2, None, side) for side in self.window))
+        return maps[centres]
 
 
 def downsampling(pooling: str, window: tuple[int, ...]) -> nn.Module:

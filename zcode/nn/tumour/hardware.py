@@ -1,9 +1,12 @@
 """The device, memory layout and precision that run a network fastest."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import torch
 from torch import nn
 
-from zcode.errors import OptionError
+from zcode.errors import InputError, OptionError
 
 
 def choose_device(name: str | None) -> torch.device:
@@ -29,3 +32,14 @@ def mixed_precision(device: torch.device) -> torch.autocast:
     return torch.autocast(
         "cpu", torch.bfloat16, device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
     )
+
+
+@contextmanager
+def within_memory(remedy: str) -> Iterator[None]:
+    """Turn running out of memory, which is a bare RuntimeError on the CPU, into advice."""
+    try:
+        yield
+    except RuntimeError as error:
+        if "out of memory" not in str(error) and "allocate memory" not in str(error):
+            raise
+        raise InputError(f"the device ran out of memory; {remedy}") from error

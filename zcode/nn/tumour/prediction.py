@@ -12,7 +12,7 @@ from torch import nn
 from zcode.errors import InputError
 from zcode.nn.tumour.brats import person
 from zcode.nn.tumour.checkpoints import BEST, load_checkpoint
-from zcode.nn.tumour.hardware import choose_device, mixed_precision, place
+from zcode.nn.tumour.hardware import choose_device, mixed_precision, place, within_memory
 from zcode.nn.tumour.regions import REGIONS, Ranks
 from zcode.nn.tumour.scans import Examination, Floats, Scan
 from zcode.nn.tumour.settings import VIEWS, Settings
@@ -21,6 +21,7 @@ PIXELS_AT_ONCE = 1 << 16
 
 
 @torch.no_grad()
+@within_memory("use --device cpu, or a machine with more")
 def probabilities(network: nn.Module, settings: Settings, scan: Scan) -> Floats:
     """Return ``(region, X, Y, Z)`` probabilities, averaged over the views that the network was trained on."""
     network.eval()

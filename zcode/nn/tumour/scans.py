@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import nibabel
 import numpy as np
@@ -46,7 +46,7 @@ class Volume:
     def __init__(self, patient: Patient, path: Path) -> None:
         self.patient, self.path = patient, path
         with _reading(patient, path):
-            self.file: Any = nibabel.load(path, mmap=False)
+            self.file = cast(Any, nibabel.load(path, mmap=False))
             shape = self.file.shape
             if len(shape) < 3 or any(side != 1 for side in shape[3:]) or math.prod(shape) > MOST_VOXELS:
                 raise InputError(f"its shape is {shape}; expected one volume of at most 512³ voxels")
@@ -126,9 +126,10 @@ class Examination:
         self.images = [
             normalise(image[self.box], mask[self.box]) for image, mask in zip(images, masks, strict=True)
         ]
-        self.truth, self.enhancing = (
-            to_ranks(volumes[-1].read(), patient.name) if patient.truth else (None, None)
-        )
+        self.truth: Ranks | None = None
+        self.enhancing: int | None = None
+        if patient.truth:
+            self.truth, self.enhancing = to_ranks(volumes[-1].read(), patient.name)
 
     def fingerprint(self) -> str:
         """Identify the scan, whatever its name, orientation or compression."""

@@ -20,7 +20,7 @@ from zcode.nn.networks import Cascade
 from zcode.nn.tumour.batches import Batches
 from zcode.nn.tumour.checkpoints import BEST, LAST, Record, load_checkpoint, save_checkpoint
 from zcode.nn.tumour.cohort import Cohort, load_cohort, split_patients
-from zcode.nn.tumour.hardware import choose_device, mixed_precision, place
+from zcode.nn.tumour.hardware import choose_device, mixed_precision, place, within_memory
 from zcode.nn.tumour.prediction import Model, probabilities
 from zcode.nn.tumour.regions import REGIONS, decide, mean_scores, score
 from zcode.nn.tumour.scans import Examination
@@ -142,6 +142,7 @@ class Trainer:
                     self._save()
                     saved = time.monotonic()
 
+    @within_memory("start again with a smaller --batch, --crop or --width")
     def _learn(self, step: int) -> float:
         total = self.batches.total
         rate = min(1, (step + 1) / (WARM_UP * total), (total - step) / (COOL_DOWN * total))
