@@ -114,7 +114,13 @@ def accuracy(task, pooling, seed, training, validation):
         return float(np.mean([(model(x).argmax(1) == y).float().mean() for x, y in batches]))
 
 
+def interval(gains):
+    low, high = stats.ttest_1samp(gains, 0).confidence_interval()
+    return f"shared - center {np.mean(gains):+.3f} (95%: {low:+.3f} to {high:+.3f})"
+
+
 def report(results, seeds):
+    gains = []
     for task in TASKS:
         scores = {
             name: np.array([results[f"{task}, {name}, {s}"] for s in range(seeds)]) for name in POOLINGS
@@ -122,9 +128,9 @@ def report(results, seeds):
         for name, values in scores.items():
             print(f"{task:10} {name:15} {values.mean():.3f} ± {values.std(ddof=1):.3f}")
         for reduce in REDUCTIONS:
-            gain = scores[f"{reduce} shared"] - scores[f"{reduce} center"]
-            low, high = stats.ttest_1samp(gain, 0).confidence_interval()
-            print(f"{task:10} {reduce} shared - center {gain.mean():+.3f} (95%: {low:+.3f} to {high:+.3f})")
+            gains.append(scores[f"{reduce} shared"] - scores[f"{reduce} center"])
+            print(f"{task:10} {reduce} {interval(gains[-1])}")
+    print(f"overall, averaged within each seed: {interval(np.mean(gains, axis=0))}")
 
 
 def main():

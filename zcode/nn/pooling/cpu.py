@@ -5,7 +5,6 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -17,16 +16,15 @@ from zcode.nn.pooling.windows import Axis
 
 def z_pool(input: Tensor, settings: Settings, channels_last: bool) -> Tensor:
     """Pool a batch, with its gradient."""
-    if input.dtype == torch.float16:
-        # Not every processor converts float16 in vectors.
-        return z_pool(input.float(), settings, channels_last).half()
     axes = [int(number) for axis in settings.axes for number in axis]
     operator = list(settings.operator)
-    return torch.ops.zcode.z_pool(input, axes, channels_last, operator, settings.levels, settings.value_range)
+    return torch.ops.zcode.code_windows(
+        input, axes, channels_last, operator, settings.levels, settings.value_range
+    )
 
 
 torch.library.define(
-    "zcode::z_pool",
+    "zcode::code_windows",
     "(Tensor input, int[] axes, bool channels_last, str[] operator, int levels, float[]? value_range)"
     " -> Tensor",
 )
@@ -35,7 +33,7 @@ torch.library.define(
 )
 
 
-@torch.library.register_fake("zcode::z_pool")
+@torch.library.register_fake("zcode::code_windows")
 def _new_output(input: Tensor, axes: Sequence[int], channels_last: bool, *_: Any) -> Tensor:
     counts = [axis.windows(length) for axis, length in zip(_unpack(axes), input.shape[2:], strict=True)]
     return _new_input(input, axes, channels_last, [*input.shape[:2], *counts])
@@ -53,7 +51,7 @@ def memory_format(dimensions: int, channels_last: bool) -> torch.memory_format:
     return torch.channels_last if dimensions == 4 else torch.channels_last_3d
 
 
-@torch.library.impl("zcode::z_pool", "cpu")
+@torch.library.impl("zcode::code_windows", "cpu")
 def _forward(
     input: Tensor,
     axes: Sequence[int],
@@ -64,7 +62,6 @@ def _forward(
 ) -> Tensor:
     # Numba takes a second to load, which training on a GPU need not spend.
     from zcode.nn.pooling.kernel import kernel_for
-    from zcode.nn.pooling.passes import BFLOAT
 
     output = _new_output(input, axes, channels_last)
     if output.numel() == 0:
@@ -74,8 +71,7 @@ def _forward(
     input = input.contiguous(memory_format=memory_format(input.dim(), channels_last))
     samples, channels, *lengths = input.shape
     interleaved = channels if channels_last else 1
-    float_type = BFLOAT if input.dtype == torch.bfloat16 else np.dtype(f"f{input.itemsize}")
-    kernel = kernel_for(settings, tuple(lengths), interleaved, float_type)
+    kernel = kernel_for(settings, tuple(lengths), interleaved, input.dtype)
     blocks = samples * channels // interleaved
     if kernel(input.data_ptr(), output.data_ptr(), blocks, torch.get_num_threads()):
         output.masked_fill_(tensors.holds_nan(input, tensors.tap_positions(input, settings.axes)), math.nan)
@@ -88,8 +84,8 @@ def _to_centres(grad: Tensor, axes: Sequence[int], channels_last: bool, shape: S
     runs = [axis.runs(length) for axis, length in zip(_unpack(axes), shape[2:], strict=True)]
     result.zero_()
     for i, box in enumerate(itertools.product(*runs)):
-        centres = result[..., *(run.centres for run in box)]
-        part = grad[..., *(run.outputs for run in box)]
+        centres = result[:, :, *(run.centres for run in box)]
+        part = grad[:, :, *(run.outputs for run in box)]
         # A centre that has moved may be another window's too.
         (centres.add_ if i else centres.copy_)(part)
     return result
@@ -112,7 +108,7 @@ def _second_backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
     return tensors.centres(grad, tensors.tap_positions(grad, _unpack(ctx.axes))), None, None, None
 
 
-torch.library.register_autograd("zcode::z_pool", _backward, setup_context=_remember)
+torch.library.register_autograd("zcode::code_windows", _backward, setup_context=_remember)
 torch.library.register_autograd("zcode::to_centres", _second_backward, setup_context=_remember)
 
 

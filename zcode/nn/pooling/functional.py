@@ -1,5 +1,8 @@
 """Z pooling as functions, and the choice of back end."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -7,21 +10,51 @@ from zcode.nn.pooling import cpu, tensors
 from zcode.nn.pooling.settings import Settings, Sizes
 
 
-def z_pool(input: Tensor, settings: Settings) -> Tensor:
+def z_pool(input: Tensor, dimensions: int, *options: Any) -> Tensor:
+    """`options` are those of `Settings.parse`."""
+    # These tracers follow Python code but not NumPy's, so they get one operator, which later unfolds.
+    if torch.compiler.is_dynamo_compiling() or isinstance(input, torch.fx.Proxy):
+        return torch.ops.zcode.z_pool(input, dimensions, *map(_listed, options[:4]), *options[4:])
+    return _check_and_pool(input, dimensions, *options)
+
+
+def _check_and_pool(input: Tensor, dimensions: int, *options: Any) -> Tensor:
+    settings = Settings.parse(dimensions, *options)
     settings.check(input)
-    if input.dim() == len(settings.axes) + 1:
-        return z_pool(input.contiguous().unsqueeze(0), settings).squeeze(0)
+    if input.dim() == dimensions + 1:
+        return _pool_batch(input.contiguous().unsqueeze(0), settings).squeeze(0)
+    return _pool_batch(input, settings)
+
+
+torch.library.define(
+    "zcode::z_pool",
+    "(Tensor input, int dimensions, SymInt[] kernel_size, SymInt[] stride, SymInt[] padding, "
+    "SymInt[] dilation, bool ceil_mode, str pool, str reduce, str? empty, SymInt? levels, "
+    "float[]? value_range, str gradient) -> Tensor",
+)
+torch.library.impl("zcode::z_pool", "CompositeImplicitAutograd", _check_and_pool)
+
+
+def _listed(sizes: Sizes | None) -> Sequence[int]:
+    if sizes is None:
+        return []
+    return sizes if isinstance(sizes, Sequence) else [sizes]
+
+
+def _pool_batch(input: Tensor, settings: Settings) -> Tensor:
     channels_last = _is_channels_last(input)
     if _kernel_serves(input, settings):
         return cpu.z_pool(input, settings, channels_last)
-    output = tensors.z_pool(input, settings, settings.rule())
+    # onnxruntime lacks operations on the 16-bit masks of 8-bit levels.
+    output = tensors.z_pool(input, settings, settings.rule(16 if tensors.exporting() else 8))
     return output.contiguous(memory_format=cpu.memory_format(input.dim(), channels_last))
 
 
 def _kernel_serves(input: Tensor, settings: Settings) -> bool:
-    # An exported model must run where zcode is not installed.
-    exporting = torch.compiler.is_exporting() or torch.jit.is_tracing()
-    return input.device.type == "cpu" and not exporting and settings.gradient == "center"
+    # An exported model must run where zcode is not installed, and torch.func cannot see into the kernel.
+    if input.device.type != "cpu" or tensors.exporting() or tensors.transforming():
+        return False
+    return settings.gradient == "center" or not tensors.needs_gradient(input)
 
 
 def _is_channels_last(input: Tensor) -> bool:
@@ -48,7 +81,7 @@ def z_pool1d(
 ) -> Tensor:
     """`z_pool2d` for input of shape ``(N, C, L)`` or ``(C, L)``."""
     window = kernel_size, stride, padding, dilation, ceil_mode
-    return z_pool(input, Settings.parse(1, *window, pool, reduce, empty, levels, value_range, gradient))
+    return z_pool(input, 1, *window, pool, reduce, empty, levels, value_range, gradient)
 
 
 def z_pool2d(
@@ -100,7 +133,7 @@ def z_pool2d(
     tensor([[[34.]]])
     """
     window = kernel_size, stride, padding, dilation, ceil_mode
-    return z_pool(input, Settings.parse(2, *window, pool, reduce, empty, levels, value_range, gradient))
+    return z_pool(input, 2, *window, pool, reduce, empty, levels, value_range, gradient)
 
 
 def z_pool3d(
@@ -120,4 +153,4 @@ def z_pool3d(
 ) -> Tensor:
     """`z_pool2d` for input of shape ``(N, C, D, H, W)`` or ``(C, D, H, W)``."""
     window = kernel_size, stride, padding, dilation, ceil_mode
-    return z_pool(input, Settings.parse(3, *window, pool, reduce, empty, levels, value_range, gradient))
+    return z_pool(input, 3, *window, pool, reduce, empty, levels, value_range, gradient)

@@ -10,6 +10,7 @@ import math
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from zcode.coding.kernels.simd import call, copy_bytes
@@ -24,33 +25,38 @@ _PER_THREAD = 2**18
 
 
 @compiled
-def _run(source: int, target: int, blocks: int, functions: Any, layout: Any, tables: Any, room: Any) -> bool:
+def _run(source: int, target: int, blocks: int, functions: Any, layout: Any, tables: Any, room: Any) -> None:
+    # Whatever varies in type is passed as bytes, so this is compiled once for all dtypes and operators.
     measure, quantise, offer_row, code_row, dequantise = functions
-    float_size, channels, depth, height, width, pitch, margin, out_width, stride, measured = layout
+    sizes, channels, depth, height, width, pitch, margin, out_width, stride, measured = layout
+    float_size, level_size, mask_size, code_size = sizes
     planes, rows, runs, spacing = tables
-    found, scale, top, levels, offers, steps, line, codes = room
+    running, nans, ends, scale, steps, levels, offers, line, codes = room
     period = scale.shape[1]
     count, out_count = depth * height * width, len(planes) * len(rows) * out_width
-    found_at = (_at(found[0], 0), _at(found[1], 0), _at(found[2], 0))
-    scale_at = (_at(scale[0], 0), _at(scale[1], 0), _at(top, 0))
+    levels_at, offers_at = np.int64(levels.ctypes.data), np.int64(offers.ctypes.data) + margin * mask_size
+    line_at, codes_at = np.int64(line.ctypes.data), np.int64(codes.ctypes.data)
+    measure_at = (np.int64(running.ctypes.data), np.int64(ends.ctypes.data), np.int64(nans.ctypes.data))
+    lows_at, steps_at = np.int64(scale.ctypes.data), np.int64(steps.ctypes.data)
+    scale_at = (lows_at, lows_at + scale.strides[0], lows_at + 2 * scale.strides[0])
+    pixel = channels * code_size
 
     for block in range(blocks):
         values = source + block * count * float_size
-        for i in range(period):
-            found[0, i], found[1, i] = np.inf, -np.inf
-        call(measure, (values, count, period, *found_at))
+        call(measure, (values, count, period, *measure_at))
         for channel in range(channels * measured):
             lo, hi = np.inf, -np.inf
             for i in range(channel, period, channels):
-                lo, hi = min(lo, found[0, i]), max(hi, found[1, i])
+                lo, hi = min(lo, ends[0, i]), max(hi, ends[1, i])
             for i in range(channel, period, channels):
                 scale[0, i], scale[1, i] = (lo, hi) if lo <= hi else (0.0, 0.0)
-        call(quantise, (values, _at(levels, 0), count, period, *scale_at))
-        for row in range(depth * height):
-            call(offer_row, (_at(levels, row * width), _at(offers, margin + row * pitch), width))
+        call(quantise, (values, levels_at, count, period, *scale_at))
+        for y in range(depth * height):
+            call(offer_row, (levels_at + y * width * level_size, offers_at + y * pitch * mask_size, width))
 
         for run in range(len(runs)):
             first, outputs, x = runs[run, 0] * channels, runs[run, 1], runs[run, 2] * channels
+            span = ((outputs - 1) * stride + 1) * channels
             listed, neighbours = (-1, -1, -1, -1), 0
             for plane in range(len(planes)):
                 for row in range(len(rows)):
@@ -66,38 +72,31 @@ def _run(source: int, target: int, blocks: int, functions: Any, layout: Any, tab
                                         steps[neighbours] = i * spacing[0] + j * spacing[1] + k * spacing[2]
                                         neighbours += 1
                     y = planes[plane, 0] * height + rows[row, 0]
-                    own = (_at(levels, y * width + x), _at(offers, margin + y * pitch + x))
-                    span = ((outputs - 1) * stride + 1) * channels
-                    call(code_row, (*own, _at(steps, 0), neighbours, _at(line, 0), span))
-                    start = (plane * len(rows) + row) * out_width + first
+                    own = (levels_at + (y * width + x) * level_size, offers_at + (y * pitch + x) * mask_size)
+                    call(code_row, (*own, steps_at, neighbours, line_at, span))
+
+                    start = ((plane * len(rows) + row) * out_width + first) * code_size
                     if stride == 1:
-                        copy_bytes(_at(codes, start), _at(line, 0), span * line.itemsize)
-                    elif channels == 1:
+                        copy_bytes(codes_at + start, line_at, outputs * pixel)
+                    elif pixel == 1 and stride == 2:
+                        # The usual case. A constant stride lets LLVM use vectors.
+                        for i in range(outputs):
+                            codes[np.uint64(start + i)] = line[np.uint64(2 * i)]
+                    elif pixel == 1:
                         for i in range(outputs):
                             codes[np.uint64(start + i)] = line[np.uint64(i * stride)]
                     else:
                         for i in range(outputs):
-                            kept = _at(line, i * stride * channels)
-                            copy_bytes(_at(codes, start + i * channels), kept, channels * line.itemsize)
+                            copy_bytes(codes_at + start + i * pixel, line_at + i * stride * pixel, pixel)
         results = target + block * out_count * float_size
-        call(dequantise, (_at(codes, 0), results, out_count, period, *scale_at))
-
-    saw_nan = False
-    for i in range(period):
-        saw_nan |= found[2, i] != 0
-    return saw_nan
-
-
-@compiled
-def _at(array: Any, index: int) -> Any:
-    return np.int64(array.ctypes.data) + index * array.itemsize
+        call(dequantise, (codes_at, results, out_count, period, *scale_at))
 
 
 class Kernel:
     """Pools blocks of one shape. `channels` are interleaved along each row."""
 
     def __init__(
-        self, settings: Settings, lengths: tuple[int, ...], channels: int, float_type: np.dtype[Any]
+        self, settings: Settings, lengths: tuple[int, ...], channels: int, float_type: torch.dtype
     ) -> None:
         self.settings, self.float_type = settings, float_type
         self.rule = rule = settings.rule()
@@ -125,7 +124,8 @@ class Kernel:
         self.neighbours = math.prod(
             int(reach[:, -2:].sum(axis=1).max(initial=0)) + 1 for reach in (planes, rows, runs)
         )
-        self.period = math.lcm(channels, passes.FLOAT_LANES)
+        # With more phases, each running minimum has longer to be stored before it is needed again.
+        self.period = math.lcm(channels, passes.FLOAT_LANES * (4 if self.count > 2**12 else 1))
         self.functions = (
             passes.measure_pass(float_type),
             passes.quantise_pass(float_type, rule.value_type),
@@ -133,7 +133,8 @@ class Kernel:
             passes.dequantise_pass(rule.code_type, float_type),
         )
         self.layout = (
-            *(float_type.itemsize, channels, depth, height, width, pitch, margin),
+            tuple(kind.itemsize for kind in (float_type, rule.value_type, rule.mask_type, rule.code_type)),
+            *(channels, depth, height, width, pitch, margin),
             *(len(columns) * channels, across.stride, int(settings.value_range is None)),
         )
         self.tables = (planes, rows, runs, spacing)
@@ -149,27 +150,25 @@ class Kernel:
             first, stop = share
             skipped = first * self.float_type.itemsize
             addresses = source + skipped * self.count, target + skipped * self.out_count
-            saw_nan.append(
-                _run(*addresses, stop - first, self.functions, self.layout, self.tables, self._room())
-            )
+            room = self._room()
+            _run(*addresses, stop - first, self.functions, self.layout, self.tables, room)
+            saw_nan.append(np.count_nonzero(room[1]) > 0)
 
         for_each(work, list(itertools.pairwise(blocks * i // threads for i in range(threads + 1))), threads)
         return any(saw_nan)
 
     def _room(self) -> tuple[NDArray[Any], ...]:
         rule, overrun = self.rule, 2 * passes.MASK_LANES
-        scale = np.empty((2, self.period))
-        scale.T[:] = self.settings.value_range or 0
-        return (
-            np.zeros((3, self.period), np.promote_types(self.float_type, np.float32)),
-            scale,
-            np.array([self.settings.levels - 1.0]),
-            np.empty(self.count + overrun, rule.value_type),
-            np.full(self.offer_count + overrun, rule.absent, rule.mask_type),
-            np.empty(self.neighbours, np.int64),
-            np.empty(self.width + overrun, rule.code_type),
-            np.zeros(self.out_count + overrun, rule.code_type),
-        )
+        # PyTorch aligns its memory to whole vectors, and NumPy does not.
+        numbers = torch.zeros(8, self.period, dtype=torch.float64, device="cpu").numpy()
+        running, nans, ends, scale = numbers[:2], numbers[2], numbers[3:5], numbers[5:]
+        scale.T[:] = *(self.settings.value_range or (0, 0)), self.settings.levels - 1
+        steps = np.empty(self.neighbours, np.int64)
+        levels = np.empty(self.count + overrun, rule.value_type)
+        offers = np.full(self.offer_count + overrun, rule.absent, rule.mask_type)
+        line = np.empty(self.width + overrun, rule.code_type)
+        codes = np.zeros(self.out_count + overrun, rule.code_type)
+        return running, nans, ends, scale, steps, *(a.view(np.uint8) for a in (levels, offers, line, codes))
 
 
 kernel_for = functools.lru_cache(256)(Kernel)

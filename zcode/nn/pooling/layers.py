@@ -1,6 +1,6 @@
 """Z pooling as layers."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from torch import Tensor, nn
 
@@ -42,17 +42,17 @@ class ZPoolNd(nn.Module):
         self.padding, self.dilation, self.ceil_mode = padding, dilation, ceil_mode
         self.pool, self.reduce, self.empty = pool, reduce, empty
         self.levels, self.value_range, self.gradient = levels, value_range, gradient
-        self._settings()
+        Settings.parse(self.dimensions, *self._options())
 
     def forward(self, input: Tensor) -> Tensor:
-        return z_pool(input, self._settings())
+        return z_pool(input, self.dimensions, *self._options())
 
     def extra_repr(self) -> str:
-        given = {name: getattr(self, name) for name in _OPTIONS}
-        return ", ".join(f"{name}={value!r}" for name, value in given.items() if value is not None)
+        given = zip(_OPTIONS, self._options(), strict=True)
+        return ", ".join(f"{name}={value!r}" for name, value in given if value is not None)
 
-    def _settings(self) -> Settings:
-        return Settings.parse(self.dimensions, *(getattr(self, name) for name in _OPTIONS))
+    def _options(self) -> list[Any]:
+        return [getattr(self, name) for name in _OPTIONS]
 
 
 class ZPool1d(ZPoolNd):

@@ -10,12 +10,14 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import torch
 from llvmlite import ir
 from numba.core import cgutils
 
 from zcode.coding.kernels.simd import WORD, Emitter, Lanes, emit_function
 from zcode.coding.operators import Operator
 from zcode.coding.rule import Rule, quantise
+from zcode.nn.pooling.floats import DOUBLE, SINGLE, narrow, stored_type, widen
 from zcode.nn.pooling.settings import dequantise
 
 #: Elements handled at once in the passes over floats, and the most in those over masks.
@@ -23,43 +25,48 @@ FLOAT_LANES = 32
 MASK_LANES = 64
 
 _GROUP = 8
-_SINGLE, _DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
-#: NumPy has no bfloat16, so its bits travel as integers.
-BFLOAT = np.dtype(np.uint16)
 
 
 @functools.cache
-def measure_pass(float_type: np.dtype[Any]) -> int:
-    """Fold a block into running finite minima and maxima, and marks where a NaN was seen."""
-    exact = np.promote_types(float_type, _SINGLE)
+def measure_pass(float_type: torch.dtype) -> int:
+    """A block's finite minima and maxima at each phase, in float64. `nans` gains a mark for any NaN."""
+    exact = np.promote_types(stored_type(float_type), SINGLE)
 
     def measure(
-        emit: Emitter, values: Any, count: Any, period: Any, lows: Any, highs: Any, nans: Any
+        emit: Emitter, values: Any, count: Any, period: Any, running: Any, ends: Any, nans: Any
     ) -> None:
+        highs = emit.builder.add(running, emit.builder.mul(period, WORD(exact.itemsize)))
+        with emit.loop(period, FLOAT_LANES) as phase:
+            emit.store(running, phase, _filled(emit, math.inf).astype(exact))
+            emit.store(highs, phase, _filled(emit, -math.inf).astype(exact))
+
         def step(x: Any, phase: Any, at: Any) -> None:
-            floats = _widen(emit.load(at, WORD(0), float_type, FLOAT_LANES))
-            low, high, nan = (emit.load(table, phase, exact, FLOAT_LANES) for table in (lows, highs, nans))
+            floats = _load(emit, at, float_type)
+            low, high, nan = (emit.load(table, phase, exact, FLOAT_LANES) for table in (running, highs, nans))
+            # With this store first, LLVM leaves the next two unmasked, so the next step can read them sooner.
+            emit.store(nans, phase, (floats == floats).where(nan, 1.0))
             # This turns infinities into NaN, which fmin and fmax drop.
             finite = floats + floats * 0.0
-            emit.store(lows, phase, finite.fmin(low))
+            emit.store(running, phase, finite.fmin(low))
             emit.store(highs, phase, finite.fmax(high))
-            emit.store(nans, phase, (floats == floats).where(nan, 1.0))
 
         _sweep(emit, count, period, step, values, float_type)
+        with emit.loop(emit.builder.add(period, period), FLOAT_LANES) as i:
+            emit.store(ends, i, emit.load(running, i, exact, FLOAT_LANES).astype(DOUBLE))
 
     return emit_function(measure, float_type)
 
 
 @functools.cache
-def quantise_pass(float_type: np.dtype[Any], level_type: np.dtype[Any]) -> int:
+def quantise_pass(float_type: torch.dtype, level_type: np.dtype[Any]) -> int:
     def quantise_block(
         emit: Emitter, values: Any, levels: Any, count: Any, period: Any, lows: Any, highs: Any, tops: Any
     ) -> None:
-        top = emit.broadcast(tops, 0, _DOUBLE, FLOAT_LANES)
+        top = emit.broadcast(tops, 0, DOUBLE, FLOAT_LANES)
 
         def step(x: Any, phase: Any, at: Any) -> None:
-            floats = _widen(emit.load(at, WORD(0), float_type, FLOAT_LANES)).astype(_DOUBLE)
-            lo, hi = (emit.load(table, phase, _DOUBLE, FLOAT_LANES) for table in (lows, highs))
+            floats = _load(emit, at, float_type).astype(DOUBLE)
+            lo, hi = (emit.load(table, phase, DOUBLE, FLOAT_LANES) for table in (lows, highs))
             emit.store(levels, x, quantise(Lanes, floats, lo, hi, top).astype(level_type))
 
         _sweep(emit, count, period, step, values, float_type)
@@ -68,16 +75,16 @@ def quantise_pass(float_type: np.dtype[Any], level_type: np.dtype[Any]) -> int:
 
 
 @functools.cache
-def dequantise_pass(code_type: np.dtype[Any], float_type: np.dtype[Any]) -> int:
+def dequantise_pass(code_type: np.dtype[Any], float_type: torch.dtype) -> int:
     def dequantise_block(
         emit: Emitter, codes: Any, values: Any, count: Any, period: Any, lows: Any, highs: Any, tops: Any
     ) -> None:
-        top = emit.broadcast(tops, 0, _DOUBLE, FLOAT_LANES)
+        top = emit.broadcast(tops, 0, DOUBLE, FLOAT_LANES)
 
         def step(x: Any, phase: Any, at: Any) -> None:
-            lo, hi = (emit.load(table, phase, _DOUBLE, FLOAT_LANES) for table in (lows, highs))
-            floats = dequantise(emit.load(codes, x, code_type, FLOAT_LANES).astype(_DOUBLE), lo, hi, top)
-            emit.store(at, WORD(0), _narrow(floats, float_type))
+            lo, hi = (emit.load(table, phase, DOUBLE, FLOAT_LANES) for table in (lows, highs))
+            floats = dequantise(emit.load(codes, x, code_type, FLOAT_LANES).astype(DOUBLE), lo, hi, top)
+            emit.store(at, WORD(0), narrow(floats, float_type))
 
         _sweep(emit, count, period, step, values, float_type, writes=True)
 
@@ -127,7 +134,7 @@ def _sweep(
     period: Any,
     step: Callable[[Any, Any, Any], None],
     values: Any,
-    float_type: np.dtype[Any],
+    float_type: torch.dtype,
     writes: bool = False,
 ) -> None:
     """`step(index, phase, address)` for each vector of a tensor's block, touching nothing past its end."""
@@ -142,8 +149,7 @@ def _sweep(
 
     # The last elements go through a spare vector, filled up with infinities: no range counts those.
     with builder.if_then(builder.icmp_signed("<", whole, count)):
-        doubles = Lanes(builder, ir.VectorType(ir.DoubleType(), FLOAT_LANES)(None), _DOUBLE)
-        spare = cgutils.alloca_once_value(builder, _narrow(doubles.filled(math.inf), float_type).value)
+        spare = cgutils.alloca_once_value(builder, narrow(_filled(emit, math.inf), float_type).value)
         end = builder.inttoptr(builder.add(values, builder.mul(whole, WORD(size))), cgutils.voidptr_t)
         if not writes:
             cgutils.raw_memcpy(builder, spare, end, builder.sub(count, whole), size)
@@ -152,21 +158,9 @@ def _sweep(
             cgutils.raw_memcpy(builder, end, spare, builder.sub(count, whole), size)
 
 
-def _widen(stored: Lanes) -> Lanes:
-    if stored.dtype != BFLOAT:
-        return stored
-    bits = stored.astype(np.uint32) << 16
-    return Lanes(
-        bits.builder, bits.builder.bitcast(bits.value, ir.VectorType(ir.FloatType(), len(bits))), _SINGLE
-    )
+def _load(emit: Emitter, address: Any, float_type: torch.dtype) -> Lanes:
+    return widen(emit.load(address, WORD(0), stored_type(float_type), FLOAT_LANES), float_type)
 
 
-def _narrow(doubles: Lanes, float_type: np.dtype[Any]) -> Lanes:
-    if float_type != BFLOAT:
-        return doubles.astype(float_type)
-    builder, singles = doubles.builder, doubles.astype(_SINGLE)
-    bits = Lanes(
-        builder, builder.bitcast(singles.value, ir.VectorType(ir.IntType(32), len(singles))), np.uint32
-    )
-    # Round to nearest, ties to even.
-    return (bits + 0x7FFF + (bits >> 16 & 1) >> 16).astype(BFLOAT)
+def _filled(emit: Emitter, number: float) -> Lanes:
+    return Lanes(emit.builder, ir.VectorType(ir.DoubleType(), FLOAT_LANES)([number] * FLOAT_LANES), DOUBLE)

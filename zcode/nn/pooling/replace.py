@@ -1,5 +1,6 @@
 """Converting an existing model."""
 
+import functools
 import inspect
 import re
 import warnings
@@ -104,11 +105,12 @@ def _names_used(module: nn.Module) -> Iterator[str]:
     own_classes = [kind for kind in type(module).__mro__ if kind is not nn.Module]
     members = [member for holder in (module, *own_classes) for member in vars(holder).values()]
     for member in members:
-        function = getattr(member, "func", member) if callable(member) else None
+        function = member.func if isinstance(member, functools.partial) else member
         if inspect.isroutine(function):
-            yield function.__name__
-            if code := getattr(inspect.unwrap(function), "__code__", None):
-                yield from _names_in(code)
+            function = inspect.unwrap(function)
+            yield getattr(function, "__name__", "")
+            if inspect.isfunction(function):
+                yield from _names_in(function.__code__)
 
 
 def _names_in(code: CodeType) -> Iterator[str]:

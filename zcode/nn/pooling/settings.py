@@ -72,11 +72,6 @@ class Settings(NamedTuple):
         depth = 8 if top < 2**8 else 16 if top < 2**16 else 32
         return Rule(self.operator, max(depth, least_depth), 32 if top * taps < 2**31 and depth < 32 else 64)
 
-    def output_shape(self, shape: Sequence[int]) -> list[int]:
-        lengths = shape[-len(self.axes) :]
-        counts = [axis.windows(length) for axis, length in zip(self.axes, lengths, strict=True)]
-        return [*shape[: -len(self.axes)], *counts]
-
     def check(self, input: Tensor) -> None:
         dimensions = len(self.axes)
         if input.dim() - dimensions not in (1, 2):
@@ -85,8 +80,8 @@ class Settings(NamedTuple):
                 f"{dimensions}-D Z pooling got shape {tuple(input.shape)}; "
                 f"give (N, C, {sides}) or (C, {sides})"
             )
-        if not input.is_floating_point():
-            raise InputError(f"Z pooling got {input.dtype}, but gives fractions; convert it with .float()")
+        if not input.is_floating_point() or input.dtype.itemsize < 2:
+            raise InputError(f"Z pooling needs floats of 16 bits or more, not {input.dtype}; use .float()")
         for axis, length in zip(self.axes, input.shape[-dimensions:], strict=True):
             if length < 1 or axis.windows(length) < 1:
                 raise InputError(

@@ -23,9 +23,7 @@ _STACK = 16
 class _Tensors:
     """The rule's `xp`. Unsigned types past 8 bits have few operations, so wider signed ones stand in."""
 
-    where, maximum, minimum, rint = map(
-        staticmethod, (torch.where, torch.maximum, torch.minimum, torch.round)
-    )
+    where, maximum, minimum, rint = torch.where, torch.maximum, torch.minimum, torch.round
 
     @staticmethod
     def astype(values: Tensor, dtype: Any) -> Tensor:
@@ -56,12 +54,12 @@ def z_pool(input: Tensor, settings: Settings, rule: Rule) -> Tensor:
     positions = tap_positions(input, settings.axes)
     values = input.detach()
     lo, hi = _range(values, settings)
-    top = torch.full_like(lo, settings.levels - 1)
+    top = _double(settings.levels - 1, input.device)
     levels = _Tensors.astype(quantise(_Tensors, values.double(), lo, hi, top), rule.value_type)
     offers = rule.offers(_Tensors, levels)
 
     own = centres(levels, positions)
-    centre = rule.centre(rule.offers(_Tensors, own)).unsqueeze(-2)
+    centre = rule.centre(centres(offers, positions)).unsqueeze(-2)
     stacks = _neighbours(offers, positions, rule.absent)
     state = rule.gather(_Tensors, centre, [next(stacks)])
     for stack in stacks:
@@ -72,14 +70,34 @@ def z_pool(input: Tensor, settings: Settings, rule: Rule) -> Tensor:
     output = output.to(torch.promote_types(input.dtype, torch.float32)).to(input.dtype)
     output = output.masked_fill(holds_nan(values, positions), math.nan)
 
-    if not (input.requires_grad or torch.compiler.is_exporting()):
+    if not needs_gradient(input):
         return output
     source = _zeros_of(centres(input, positions))
     if settings.gradient == "shared":
-        deciders = _deciders(offers, centre, own, positions, rule)
-        padded = pad(input.flatten(2), (0, 1))
-        source = (source + _zeros_of(padded.gather(2, deciders.flatten(2)).view_as(source))) / 2
+        # Unlike gather, indexing keeps only its indices for the backward pass. ONNX takes no narrow ones.
+        kind = torch.int64 if exporting() else torch.int32
+        deciders = _deciders(offers, centre, own, positions, rule).flatten(2).flatten(0, 1).to(kind)
+        maps = pad(input.flatten(2).flatten(0, 1), (0, 1))
+        each_map = torch.arange(maps.shape[0], dtype=kind, device=input.device)[:, None]
+        source = (source + _zeros_of(maps[each_map, deciders].view_as(source))) / 2
     return output + source
+
+
+def exporting() -> bool:
+    return torch.compiler.is_exporting() or torch.jit.is_tracing()  # type: ignore[attr-defined]
+
+
+def transforming() -> bool:
+    """Whether a `torch.func` transform is running."""
+    return torch._C._are_functorch_transforms_active()
+
+
+def needs_gradient(input: Tensor) -> bool:
+    if exporting():
+        # An exported program may be trained later, but an ONNX graph has no backward pass.
+        return not torch.onnx.is_in_onnx_export()
+    # Under vmap, a tensor hides that it requires a gradient.
+    return torch.is_grad_enabled() and (input.requires_grad or transforming())
 
 
 def tap_positions(input: Tensor, axes: Sequence[Axis]) -> list[Tensor]:
@@ -106,9 +124,16 @@ def holds_nan(values: Tensor, positions: Sequence[Tensor]) -> Tensor:
     return found
 
 
+def _double(number: float, device: torch.device) -> Tensor:
+    if exporting():
+        # The ONNX exporter would round a fill value to float32.
+        return torch.tensor([number], dtype=torch.float64, device=device)
+    return torch.full((), number, dtype=torch.float64, device=device)
+
+
 def _range(values: Tensor, settings: Settings) -> tuple[Tensor, Tensor]:
     if settings.value_range is not None:
-        lo, hi = (values.new_full((), end, dtype=torch.float64) for end in settings.value_range)
+        lo, hi = (_double(end, values.device) for end in settings.value_range)
         return lo, hi
     spatial = list(range(2, values.dim()))
     finite = values.abs() < math.inf
@@ -121,9 +146,8 @@ def _neighbours(values: Tensor, positions: Sequence[Tensor], outside: int) -> It
     """Every window's neighbours, in equal stacks along a new last axis but one, filled up with `outside`."""
     length, columns = values.shape[-1], positions[-1]
     height = min(columns.shape[0], _STACK)
-    spare = -columns.shape[0] % height
-    all_columns = pad(columns, (0, 0, 0, spare), value=length)
-    but_centre = pad(columns[1:], (0, 0, 1, spare), value=length)
+    all_columns = torch.cat([columns, torch.zeros_like(columns[: -columns.shape[0] % height]) + length])
+    but_centre = torch.cat([torch.zeros_like(columns[:1]) + length, all_columns[1:]])
     for i, row in enumerate(_rows(pad(values, (0, 1) * len(positions), value=outside), positions[:-1], 2)):
         for taps in (all_columns if i else but_centre).split(height):
             yield row[..., taps]
@@ -141,17 +165,37 @@ def _deciders(offers: Tensor, centre: Tensor, own: Tensor, positions: Sequence[T
     """The flat index of each window's first neighbour with the best score; the centre's if it is alone."""
     count = math.prod(offers.shape[2:])
     places = torch.arange(count, device=offers.device).view(1, 1, *offers.shape[2:])
-    nobody = 2**33 * count
+    # One key holds a 32-bit rank above a 31-bit place.
+    nobody = 2**63 - 1
     best = torch.full_like(own, nobody, dtype=torch.int64)
     stacks = _neighbours(offers, positions, rule.absent), _neighbours(places, positions, -1)
     for stack, place in zip(*stacks, strict=True):
         scores = rule.finish(_Tensors, rule.gather(_Tensors, centre, [stack]), own.unsqueeze(-2)).long()
-        ranks = scores if rule.operator.outer == "min" else 2**32 - scores
-        best = torch.minimum(best, torch.where(place < 0, nobody, ranks * count + place).amin(-2))
-    return torch.where(best == nobody, centres(places, positions, count), best % count)
+        ranks = scores if rule.operator.outer == "min" else 2**32 - 1 - scores
+        best = torch.minimum(best, torch.where(place < 0, nobody, ranks * 2**31 + place).amin(-2))
+    return torch.where(best == nobody, centres(places, positions, count), best % 2**31)
+
+
+class _Zeros(torch.autograd.Function):
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(values: Tensor) -> Tensor:
+        return torch.zeros_like(values)
+
+    @staticmethod
+    def setup_context(*_: Any, **__: Any) -> None:
+        pass
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Tensor:
+        return grad
 
 
 def _zeros_of(values: Tensor) -> Tensor:
     """Zeros that pass their gradient to `values`."""
+    if not exporting():
+        return _Zeros.apply(values)
+    # An export keeps no custom backward. This differs only in passing nothing to an infinity or a NaN.
     values = torch.where(values.abs() < math.inf, values, 0.0)
     return values - values.detach()
