@@ -51,6 +51,15 @@ def test_default_gradient_is_that_of_subsampling(back_end, dtype, layout):
     assert torch.equal(ours, *torch.autograd.grad(maps[..., 1::2, 1::2], maps, upstream))
 
 
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+def test_shared_gradient_is_the_same_in_any_layout_and_on_threads(monkeypatch, layout):
+    maps, layer = torch.randn(3, 7, 160, 160, requires_grad=True), znn.ZPool2d(3, 2, 1, gradient="shared")
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
+    (ours,) = torch.autograd.grad(layer(maps.contiguous(memory_format=layout)).sum(), maps)
+    monkeypatch.setattr("zcode.nn.pooling.functional._kernel_serves", lambda *_: False)
+    assert torch.equal(ours, *torch.autograd.grad(layer(maps).sum(), maps))
+
+
 def test_second_derivative(back_end):
     maps = torch.randn(1, 2, 5, 5, requires_grad=True)
     (slope,) = torch.autograd.grad(znn.z_pool2d(maps, 2).square().sum(), maps, create_graph=True)

@@ -33,7 +33,9 @@ def dynamic(maps):
 
 def test_compiles_whole_for_changing_shapes(back_end):
     torch.compiler.reset()
-    layer = znn.ZPool2d(2, ceil_mode=True, reduce="max-min", levels=16, value_range=(-1.5, 2))
+    layer = znn.ZPool2d(
+        2, ceil_mode=True, reduce="max-min", levels=16, value_range=(-1.5, 2), gradient="shared"
+    )
     compiled = torch.compile(layer, fullgraph=True, dynamic=True, backend="aot_eager")
     for shape in (2, 3, 9, 8), (4, 5, 6, 11):
         maps = awkward(*shape).requires_grad_()
@@ -41,10 +43,11 @@ def test_compiles_whole_for_changing_shapes(back_end):
         assert_same(*(torch.autograd.grad(pool(maps).sum(), maps) for pool in (compiled, layer)))
 
 
+@pytest.mark.parametrize("shared", [False, True])
 @pytest.mark.parametrize("channels_last", [False, True])
-def test_operators_tell_the_compiler_the_truth(channels_last):
+def test_operators_tell_the_compiler_the_truth(channels_last, shared):
     maps = torch.randn(2, 3, 7, 8, requires_grad=True)
-    arguments = maps, [3, 2, 1, 1, 1] * 2, channels_last, ["inter", "max", "min", "center"], 256, None
+    arguments = maps, [3, 2, 1, 1, 1] * 2, channels_last, shared, ["inter", "max", "min", "center"], 256, None
     assert set(torch.library.opcheck(torch.ops.zcode.code_windows, arguments).values()) == {"SUCCESS"}
 
 
@@ -119,6 +122,11 @@ def test_autocast(back_end, dtype):
     assert_same(pooled, layer(maps))
     pooled.sum().backward()
     assert convolution.bias.grad.tolist() == [2 * 4 * 4] * 3
+
+
+def test_loads_no_compiler_until_it_is_used():
+    script = "import sys, zcode.nn; print(sorted({'numba', 'torch._dynamo'} & set(sys.modules)))"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"
 
 
 def test_pickles_and_holds_no_state():

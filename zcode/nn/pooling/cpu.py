@@ -17,16 +17,16 @@ from zcode.nn.pooling.windows import Axis
 def z_pool(input: Tensor, settings: Settings, channels_last: bool) -> Tensor:
     """Pool a batch, with its gradient."""
     axes = [int(number) for axis in settings.axes for number in axis]
-    operator = list(settings.operator)
-    return torch.ops.zcode.code_windows(
-        input, axes, channels_last, operator, settings.levels, settings.value_range
-    )
+    shared = settings.gradient == "shared" and tensors.needs_gradient(input)
+    coding = list(settings.operator), settings.levels, settings.value_range
+    return torch.ops.zcode.code_windows(input, axes, channels_last, shared, *coding)[0]
 
 
+# The second result holds the deciding neighbours, and is empty unless the gradient is shared.
 torch.library.define(
     "zcode::code_windows",
-    "(Tensor input, int[] axes, bool channels_last, str[] operator, int levels, float[]? value_range)"
-    " -> Tensor",
+    "(Tensor input, int[] axes, bool channels_last, bool shared, str[] operator, int levels, "
+    "float[]? value_range) -> (Tensor, Tensor)",
 )
 torch.library.define(
     "zcode::to_centres", "(Tensor grad, int[] axes, bool channels_last, SymInt[] shape) -> Tensor"
@@ -34,9 +34,15 @@ torch.library.define(
 
 
 @torch.library.register_fake("zcode::code_windows")
-def _new_output(input: Tensor, axes: Sequence[int], channels_last: bool, *_: Any) -> Tensor:
+def _new_outputs(
+    input: Tensor, axes: Sequence[int], channels_last: bool, shared: bool, *_: Any
+) -> tuple[Tensor, Tensor]:
     counts = [axis.windows(length) for axis, length in zip(_unpack(axes), input.shape[2:], strict=True)]
-    return _new_input(input, axes, channels_last, [*input.shape[:2], *counts])
+    output = _new_input(input, axes, channels_last, [*input.shape[:2], *counts])
+    # A window with no element in the input keeps its -1.
+    return output, torch.full_like(output, -1, dtype=torch.int32) if shared else output.new_empty(
+        0, dtype=torch.int32
+    )
 
 
 @torch.library.register_fake("zcode::to_centres")
@@ -56,26 +62,27 @@ def _forward(
     input: Tensor,
     axes: Sequence[int],
     channels_last: bool,
+    shared: bool,
     operator: Sequence[str],
     levels: int,
     value_range: Sequence[float] | None,
-) -> Tensor:
+) -> tuple[Tensor, Tensor]:
     # Numba takes a second to load, which training on a GPU need not spend.
     from zcode.nn.pooling.kernel import kernel_for
 
-    output = _new_output(input, axes, channels_last)
+    output, deciders = _new_outputs(input, axes, channels_last, shared)
     if output.numel() == 0:
-        return output
+        return output, deciders
     ends = None if value_range is None else (value_range[0], value_range[1])
-    settings = Settings(_unpack(axes), Operator(*operator), levels, ends, "center")
+    settings = Settings(_unpack(axes), Operator(*operator), levels, ends, "shared" if shared else "center")
     input = input.contiguous(memory_format=memory_format(input.dim(), channels_last))
     samples, channels, *lengths = input.shape
     interleaved = channels if channels_last else 1
     kernel = kernel_for(settings, tuple(lengths), interleaved, input.dtype)
     blocks = samples * channels // interleaved
-    if kernel(input.data_ptr(), output.data_ptr(), blocks, torch.get_num_threads()):
+    if kernel(input.data_ptr(), output.data_ptr(), deciders.data_ptr(), blocks, torch.get_num_threads()):
         output.masked_fill_(tensors.holds_nan(input, tensors.tap_positions(input, settings.axes)), math.nan)
-    return output
+    return output, deciders
 
 
 @torch.library.impl("zcode::to_centres", "cpu")
@@ -91,24 +98,36 @@ def _to_centres(grad: Tensor, axes: Sequence[int], channels_last: bool, shape: S
     return result
 
 
-def _remember(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+def _remember(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
     first, ctx.axes, ctx.channels_last, *_ = inputs
     ctx.shape = first.shape
 
 
-def _backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-    # With stride 1 and an output the input's size, each element is the centre of its own window.
+def _remember_deciders(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
+    _remember(ctx, inputs, output)
+    ctx.shared = inputs[3]
+    if ctx.shared:
+        ctx.save_for_backward(output[1])
+
+
+def _backward(ctx: Any, grad: Tensor, _: Any) -> tuple[Tensor | None, ...]:
     axes = _unpack(ctx.axes)
-    if not all(axis.stride == 1 and 2 * axis.padding == axis.dilation * (axis.size - 1) for axis in axes):
+    if ctx.shared:
+        (deciders,) = ctx.saved_tensors
+        half = (grad / 2).masked_fill_(deciders < 0, 0)
+        grad = torch.ops.zcode.to_centres(half, ctx.axes, ctx.channels_last, ctx.shape)
+        grad.flatten(2).scatter_add_(2, deciders.flatten(2).clamp(min=0).long(), half.flatten(2))
+    # With stride 1 and an output the input's size, each element is the centre of its own window.
+    elif not all(axis.stride == 1 and 2 * axis.padding == axis.dilation * (axis.size - 1) for axis in axes):
         grad = torch.ops.zcode.to_centres(grad, ctx.axes, ctx.channels_last, ctx.shape)
-    return grad, None, None, None, None, None
+    return grad, None, None, None, None, None, None
 
 
 def _second_backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
     return tensors.centres(grad, tensors.tap_positions(grad, _unpack(ctx.axes))), None, None, None
 
 
-torch.library.register_autograd("zcode::code_windows", _backward, setup_context=_remember)
+torch.library.register_autograd("zcode::code_windows", _backward, setup_context=_remember_deciders)
 torch.library.register_autograd("zcode::to_centres", _second_backward, setup_context=_remember)
 
 

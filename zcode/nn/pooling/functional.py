@@ -43,18 +43,16 @@ def _listed(sizes: Sizes | None) -> Sequence[int]:
 
 def _pool_batch(input: Tensor, settings: Settings) -> Tensor:
     channels_last = _is_channels_last(input)
-    if _kernel_serves(input, settings):
+    if _kernel_serves(input):
         return cpu.z_pool(input, settings, channels_last)
     # onnxruntime lacks operations on the 16-bit masks of 8-bit levels.
     output = tensors.z_pool(input, settings, settings.rule(16 if tensors.exporting() else 8))
     return output.contiguous(memory_format=cpu.memory_format(input.dim(), channels_last))
 
 
-def _kernel_serves(input: Tensor, settings: Settings) -> bool:
+def _kernel_serves(input: Tensor) -> bool:
     # An exported model must run where zcode is not installed, and torch.func cannot see into the kernel.
-    if input.device.type != "cpu" or tensors.exporting() or tensors.transforming():
-        return False
-    return settings.gradient == "center" or not tensors.needs_gradient(input)
+    return input.device.type == "cpu" and not (tensors.exporting() or tensors.transforming())
 
 
 def _is_channels_last(input: Tensor) -> bool:

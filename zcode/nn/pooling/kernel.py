@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from zcode.coding.kernels.simd import call, copy_bytes
+from zcode.coding.kernels.simd import call, copy_bytes, pointer_to
 from zcode.compiler import compiled
 from zcode.nn.pooling import passes
 from zcode.nn.pooling.settings import Settings
@@ -25,13 +25,14 @@ _PER_THREAD = 2**18
 
 
 @compiled
-def _run(source: int, target: int, blocks: int, functions: Any, layout: Any, tables: Any, room: Any) -> None:
+def _run(addresses: Any, blocks: int, functions: Any, layout: Any, tables: Any, room: Any) -> None:
     # Whatever varies in type is passed as bytes, so this is compiled once for all dtypes and operators.
-    measure, quantise, offer_row, code_row, dequantise = functions
+    source, target, deciders_at = addresses
+    measure, quantise, offer_row, code_row, decide_row, dequantise = functions
     sizes, channels, depth, height, width, pitch, margin, out_width, stride, measured = layout
     float_size, level_size, mask_size, code_size = sizes
-    planes, rows, runs, spacing = tables
-    running, nans, ends, scale, steps, levels, offers, line, codes = room
+    planes, rows, runs, spacing, map_spacing = tables
+    running, nans, ends, scale, steps, map_steps, choices, levels, offers, line, codes = room
     period = scale.shape[1]
     count, out_count = depth * height * width, len(planes) * len(rows) * out_width
     levels_at, offers_at = np.int64(levels.ctypes.data), np.int64(offers.ctypes.data) + margin * mask_size
@@ -40,6 +41,8 @@ def _run(source: int, target: int, blocks: int, functions: Any, layout: Any, tab
     lows_at, steps_at = np.int64(scale.ctypes.data), np.int64(steps.ctypes.data)
     scale_at = (lows_at, lows_at + scale.strides[0], lows_at + 2 * scale.strides[0])
     pixel = channels * code_size
+    choices_at = np.int64(choices.ctypes.data)
+    deciders: Any = pointer_to(deciders_at, map_steps)
 
     for block in range(blocks):
         values = source + block * count * float_size
@@ -71,11 +74,23 @@ def _run(source: int, target: int, blocks: int, functions: Any, layout: Any, tab
                                     if i or j or k:
                                         steps[neighbours] = i * spacing[0] + j * spacing[1] + k * spacing[2]
                                         neighbours += 1
+                                        map_steps[neighbours] = (
+                                            i * map_spacing[0] + j * map_spacing[1] + k * map_spacing[2]
+                                        )
                     y = planes[plane, 0] * height + rows[row, 0]
                     own = (levels_at + (y * width + x) * level_size, offers_at + (y * pitch + x) * mask_size)
                     call(code_row, (*own, steps_at, neighbours, line_at, span))
 
-                    start = ((plane * len(rows) + row) * out_width + first) * code_size
+                    output = (plane * len(rows) + row) * out_width + first
+                    if decide_row:
+                        call(decide_row, (*own, steps_at, neighbours, choices_at, span))
+                        at, centre = block * out_count + output, (y * width + x) // channels
+                        for i in range(outputs):
+                            for j in range(channels):
+                                step = map_steps[choices[np.uint64(i * stride * channels + j)]]
+                                deciders[at + i * channels + j] = centre + i * stride + step
+
+                    start = output * code_size
                     if stride == 1:
                         copy_bytes(codes_at + start, line_at, outputs * pixel)
                     elif pixel == 1 and stride == 2:
@@ -126,10 +141,12 @@ class Kernel:
         )
         # With more phases, each running minimum has longer to be stored before it is needed again.
         self.period = math.lcm(channels, passes.FLOAT_LANES * (4 if self.count > 2**12 else 1))
+        variant = rule.operator, rule.depth, 8 * rule.code_type.itemsize
         self.functions = (
             passes.measure_pass(float_type),
             passes.quantise_pass(float_type, rule.value_type),
-            *passes.rule_passes(rule.operator, rule.depth, 8 * rule.code_type.itemsize),
+            *passes.rule_passes(*variant),
+            passes.decide_pass(*variant) if settings.gradient == "shared" else 0,
             passes.dequantise_pass(rule.code_type, float_type),
         )
         self.layout = (
@@ -137,10 +154,14 @@ class Kernel:
             *(channels, depth, height, width, pitch, margin),
             *(len(columns) * channels, across.stride, int(settings.value_range is None)),
         )
-        self.tables = (planes, rows, runs, spacing)
+        map_spacing = (axes[0].dilation * height * length, axes[1].dilation * length, across.dilation)
+        self.tables = (planes, rows, runs, spacing, map_spacing)
 
-    def __call__(self, source: int, target: int, blocks: int, threads: int) -> bool:
-        """Pool consecutive blocks between two addresses. True where some value was NaN."""
+    def __call__(self, source: int, target: int, deciders: int, blocks: int, threads: int) -> bool:
+        """Pool consecutive blocks between two addresses. True where some value was NaN.
+
+        For the shared gradient, `deciders` receives each deciding neighbour's index in its map, as int32.
+        """
         threads = max(
             1, min(threads, blocks, blocks * self.count * (1 + self.neighbours // 32) // _PER_THREAD)
         )
@@ -148,10 +169,10 @@ class Kernel:
 
         def work(share: tuple[int, int]) -> None:
             first, stop = share
-            skipped = first * self.float_type.itemsize
-            addresses = source + skipped * self.count, target + skipped * self.out_count
+            size, done = self.float_type.itemsize, first * self.out_count
+            addresses = source + first * self.count * size, target + done * size, deciders + done * 4
             room = self._room()
-            _run(*addresses, stop - first, self.functions, self.layout, self.tables, room)
+            _run(addresses, stop - first, self.functions, self.layout, self.tables, room)
             saw_nan.append(np.count_nonzero(room[1]) > 0)
 
         for_each(work, list(itertools.pairwise(blocks * i // threads for i in range(threads + 1))), threads)
@@ -163,12 +184,14 @@ class Kernel:
         numbers = torch.zeros(8, self.period, dtype=torch.float64, device="cpu").numpy()
         running, nans, ends, scale = numbers[:2], numbers[2], numbers[3:5], numbers[5:]
         scale.T[:] = *(self.settings.value_range or (0, 0)), self.settings.levels - 1
-        steps = np.empty(self.neighbours, np.int64)
+        steps, map_steps = np.empty(self.neighbours, np.int64), np.zeros(self.neighbours, np.int32)
+        choices = np.empty(self.width + overrun, np.uint32)
         levels = np.empty(self.count + overrun, rule.value_type)
         offers = np.full(self.offer_count + overrun, rule.absent, rule.mask_type)
         line = np.empty(self.width + overrun, rule.code_type)
         codes = np.zeros(self.out_count + overrun, rule.code_type)
-        return running, nans, ends, scale, steps, *(a.view(np.uint8) for a in (levels, offers, line, codes))
+        as_bytes = (array.view(np.uint8) for array in (levels, offers, line, codes))
+        return running, nans, ends, scale, steps, map_steps, choices, *as_bytes
 
 
 kernel_for = functools.lru_cache(256)(Kernel)

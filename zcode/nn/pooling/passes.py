@@ -1,4 +1,4 @@
-"""The SIMD passes of the CPU kernel: measure, quantise, offer, code and dequantise.
+"""The SIMD passes of the CPU kernel: measure, quantise, offer, code, decide and dequantise.
 
 A *block* is one channel of one sample, or a whole sample in channels_last. Per-channel numbers are
 repeated to a `period` that is a whole number of vectors, so a pass can treat any block as one flat run.
@@ -18,13 +18,14 @@ from zcode.coding.kernels.simd import WORD, Emitter, Lanes, emit_function
 from zcode.coding.operators import Operator
 from zcode.coding.rule import Rule, quantise
 from zcode.nn.pooling.floats import DOUBLE, SINGLE, narrow, stored_type, widen
-from zcode.nn.pooling.settings import dequantise
+from zcode.nn.pooling.settings import dequantise, score_ranks
 
 #: Elements handled at once in the passes over floats, and the most in those over masks.
 FLOAT_LANES = 32
 MASK_LANES = 64
 
 _GROUP = 8
+_EVERYWHERE = ir.VectorType(ir.IntType(32), FLOAT_LANES)(None)
 
 
 @functools.cache
@@ -126,6 +127,34 @@ def rule_passes(operator: Operator, depth: int, total_depth: int) -> tuple[int, 
 
     variant = (operator, depth, total_depth)
     return emit_function(offer_row, variant), emit_function(code_row, variant)
+
+
+@functools.cache
+def decide_pass(operator: Operator, depth: int, total_depth: int) -> int:
+    """For a row, the first neighbour with the best score, numbered from 1; 0 where there is none."""
+    rule = Rule(operator, depth, total_depth)
+
+    def decide_row(
+        emit: Emitter, levels: Any, own: Any, steps: Any, count: Any, choices: Any, width: Any
+    ) -> None:
+        with emit.loop(width, FLOAT_LANES) as x:
+            values = emit.load(levels, x, rule.value_type, FLOAT_LANES)
+            centre = rule.centre(emit.load(own, x, rule.mask_type, FLOAT_LANES))
+
+            def advance(best: Lanes, index: Any) -> Lanes:
+                offer = emit.load(
+                    own, emit.builder.add(x, emit.word(steps, index)), rule.mask_type, FLOAT_LANES
+                )
+                scores = rule.finish(Lanes, rule.gather(Lanes, centre, [offer]), values).astype(np.uint64)
+                numbers = emit.builder.insert_element(best.value, index, ir.IntType(32)(0))
+                numbers = emit.builder.shuffle_vector(numbers, numbers, _EVERYWHERE)
+                keys = score_ranks(scores, operator) << 32 | Lanes(emit.builder, numbers, np.uint64)
+                return (offer != rule.absent).where(keys.minimum(best), best)
+
+            best = emit.fold(count, 1, centre.astype(np.uint64).filled(-1), advance)
+            emit.store(choices, x, best.astype(np.uint32) + 1)
+
+    return emit_function(decide_row, (operator, depth, total_depth))
 
 
 def _sweep(

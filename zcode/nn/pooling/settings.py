@@ -95,6 +95,11 @@ def dequantise(codes: Any, lo: Any, hi: Any, top: Any) -> Any:
     return lo + codes * (hi - lo) / top
 
 
+def score_ranks(scores: Any, operator: Operator) -> Any:
+    """32-bit ranks, least for the score that decides a code. In a sum, that is the highest."""
+    return scores if operator.outer == "min" else scores ^ (2**32 - 1)
+
+
 def _per_axis(option: str, given: Any, dimensions: int, least: int) -> list[int]:
     numbers = list(given) if isinstance(given, Sequence) and not isinstance(given, str) else [given]
     if len(numbers) not in (1, dimensions):

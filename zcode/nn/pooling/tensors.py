@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from zcode.coding.rule import Rule, quantise
-from zcode.nn.pooling.settings import Settings, dequantise
+from zcode.nn.pooling.settings import Settings, dequantise, score_ranks
 from zcode.nn.pooling.windows import Axis
 
 #: Taps of the last axis handled in one tensor. More make a large window's graph smaller, but need memory.
@@ -171,7 +171,7 @@ def _deciders(offers: Tensor, centre: Tensor, own: Tensor, positions: Sequence[T
     stacks = _neighbours(offers, positions, rule.absent), _neighbours(places, positions, -1)
     for stack, place in zip(*stacks, strict=True):
         scores = rule.finish(_Tensors, rule.gather(_Tensors, centre, [stack]), own.unsqueeze(-2)).long()
-        ranks = scores if rule.operator.outer == "min" else 2**32 - 1 - scores
+        ranks = score_ranks(scores, rule.operator)
         best = torch.minimum(best, torch.where(place < 0, nobody, ranks * 2**31 + place).amin(-2))
     return torch.where(best == nobody, centres(places, positions, count), best % 2**31)
 
