@@ -12,10 +12,11 @@ PARTIAL = ".zcode-partial"
 
 
 @contextmanager
-def atomic(path: Path, *, durable: bool = True) -> Iterator[Path]:
+def atomic(path: Path, *, flush_from: int = 0) -> Iterator[Path]:
     """Yield a hidden path beside `path`; a file or folder written there becomes `path` on success.
 
-    `durable` flushes a file to the disk first, so that a power cut cannot leave it short either.
+    A file is flushed to the disk first, so that a power cut cannot leave it short either, unless it is
+    new and under `flush_from` bytes: then whoever relies on it must check it.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f"{_machine_prefix()}{os.getpid()}-{os.urandom(4).hex()}{PARTIAL}")
@@ -25,7 +26,7 @@ def atomic(path: Path, *, durable: bool = True) -> Iterator[Path]:
         if partial.is_dir():
             if os.path.lexists(path):
                 path.rename(displaced)  # A rename cannot replace a folder.
-        elif durable:
+        elif os.path.lexists(path) or partial.stat().st_size >= flush_from:
             with partial.open("rb+") as file:
                 os.fsync(file.fileno())
         partial.replace(path)

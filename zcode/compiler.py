@@ -79,5 +79,5 @@ class _Cache(NullCache):
         payload = serialize.dumps(result._reduce())
         with suppress(OSError, RuntimeError):
             path = self._path(signature, result.codegen)
-            with atomic(path, durable=False) as partial:
+            with atomic(path) as partial:
                 partial.write_bytes(self._checksum(path, payload) + payload)

@@ -39,7 +39,7 @@ def explain_pixel(image: NDArray[Any], at: Sequence[int], coder: Coder, scale: S
         raise OptionError(f"a table lists at most {MAX_NEIGHBOURS:,} neighbours; give a smaller window")
     operator = coder.operator
     index = [
-        source_index(i - before, i + after + 1, n, coder.mode)
+        source_index(np.arange(i - before, i + after + 1), n, coder.mode)
         for i, (before, after), n in zip(at, coder.window.margins, image.shape, strict=True)
     ]
     levels = scale.apply(image[np.ix_(*index)])

@@ -8,6 +8,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -42,8 +43,11 @@ def for_each(work: Callable[[T], object], items: Sequence[T], threads: int) -> N
         finally:
             waiting.clear()  # After an error or Ctrl-C, the other threads stop too.
 
-    helpers = [_pool.submit(drain) for _ in range(min(threads, len(items)) - 1)]
+    helpers = []
     try:
+        with suppress(RuntimeError):  # Once the main thread has ended, pools take no work.
+            for _ in range(min(threads, len(items)) - 1):
+                helpers.append(_pool.submit(drain))
         drain()
     finally:
         # A helper that is still queued behind other callers has nothing left to do.

@@ -54,7 +54,6 @@ def test_callers_on_many_threads():
 def test_fork_during_and_after_use():
     code = """
 import multiprocessing, threading, time
-from zcode.coding import schedule
 busy = threading.Thread(target=total)
 busy.start()
 time.sleep(0.05)
@@ -64,6 +63,11 @@ for _ in range(2):
     busy.join()
 """
     assert output(start(code)) == [EXPECTED] * 2
+
+
+def test_a_thread_that_outlives_the_main_one():
+    code = "import threading; total(); threading.Thread(target=lambda: (threading.main_thread().join(), print(total()))).start()"
+    assert output(start(code)) == [EXPECTED]
 
 
 def test_eight_first_runs_then_a_warm_cache_then_a_damaged_one(tmp_path):

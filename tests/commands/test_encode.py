@@ -23,6 +23,13 @@ def test_the_result_goes_beside_its_input(run, save):
     assert_array_equal(Image.open("photos/lenna.inter-max-min.png"), naive.encode(pixels, reduce="max-min"))
 
 
+@pytest.mark.parametrize("name", ["a.jpg", "a.bmp", "a.webp", "a.ppm", "a.tif"])
+def test_colour_becomes_pillows_grey(run, save, name):
+    save(name, (12, 14, 3))
+    run("encode", name, "-o", "o.png", "--reduce", "sum-min")
+    assert_array_equal(Image.open("o.png"), naive.encode(Image.open(name).convert("L"), reduce="sum-min"))
+
+
 def test_several_files_and_patterns(run, save, files):
     for name in ("a.png", "b.png", "c[1].bmp"):
         save(name)
@@ -86,6 +93,13 @@ def test_footprint_files(run, save, content):
             np.save(file, content) if content is CELLS else content.save(file, "PNG")
     run("encode", "a.png", "-o", "o.png", "--footprint", "cells", "--reduce", "max-min")
     assert_array_equal(Image.open("o.png"), naive.encode(pixels, reduce="max-min", window=CELLS))
+
+
+@pytest.mark.parametrize("text", ["#N/A,1,1\n0,0,0\n1,0,0", "0,1,\n0,0,\n1,0,", "0,1,0\n,,\n0,1,0"])
+def test_a_footprint_with_gaps_is_refused(run, save, text):
+    save("a.png")
+    Path("cells.csv").write_text(text)
+    assert "rows of 0 and 1" in run("encode", "a.png", "--footprint", "cells.csv", exits=2).stderr
 
 
 @pytest.mark.parametrize(

@@ -60,6 +60,16 @@ def test_only_an_up_to_date_result_is_skipped(run, save, target):
     assert "up to date" in run(*command).stderr
 
 
+@pytest.mark.parametrize("target", ["o.png", "o.tif", "o.nii"])
+def test_a_result_cut_short_by_a_power_cut_is_made_again(run, save, target):
+    save("a.png", (99, 99))
+    run("encode", "a.png", "-o", target)
+    whole = Path(target).read_bytes()
+    Path(target).write_bytes(whole[:4096])
+    assert run("encode", "a.png", "-o", target).stderr == ""
+    assert Path(target).read_bytes() == whole
+
+
 @pytest.mark.parametrize("target", ["o.png", "o.tif", "o.nii", "o.npy"])
 @pytest.mark.parametrize("content", [b"", b"my thesis"])
 def test_a_strangers_file_needs_force(run, save, target, content):

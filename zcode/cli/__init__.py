@@ -25,7 +25,7 @@ class _Commands(click.Group):
             return None
         return getattr(import_module(f"{commands.__name__}.{cmd_name}"), cmd_name)
 
-    def main(self, *args: Any, **kwargs: Any) -> NoReturn:  # type: ignore[override]
+    def main(self, *args: Any, **kwargs: Any) -> NoReturn:
         """Run a command, and turn whatever goes wrong into one line and an exit code."""
         # Codecs grumble about harmless flaws; what matters about a file, zcode says itself.
         logging.lastResort = logging.NullHandler()

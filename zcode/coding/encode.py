@@ -87,10 +87,22 @@ def encode(
         raise InputError("the image has masked pixels, which no code can leave out; give it filled(0)")
     lazy = hasattr(image, "__dask_graph__") and hasattr(image, "map_blocks") and not hasattr(image, "dims")
     array: Any = image if lazy else np.asarray(image)
-    options = (array.ndim, pool, reduce, empty, window, mode, cval, channel_axis, offset, value_range, levels)
+    options: Any = (
+        array.ndim,
+        pool,
+        reduce,
+        empty,
+        window,
+        mode,
+        cval,
+        channel_axis,
+        offset,
+        value_range,
+        levels,
+    )
     # Only plain values make safe keys: the footprint (True, True) equals the window (1, 1).
     plain = _PLAIN.issuperset(map(type, options))
-    coder = (_remembered_coder if plain else _coder)(*options, bool(saturate))
+    coder = (_remembered_coder if plain else _coder)(*options, saturate=bool(saturate))
     if threads is not None:
         threads = whole_number("threads", threads, 1, 2**16)
     if lazy:
@@ -112,6 +124,7 @@ def _coder(
     offset: int | None,
     value_range: tuple[float, float] | None,
     levels: int | None,
+    *,
     saturate: bool,
 ) -> Coder:
     if ndim - (channel_axis is not None) < 1:

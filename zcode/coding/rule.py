@@ -89,7 +89,7 @@ class Rule:
         codes = state if self.operator.outer == "sum" else self.spell(xp, state - self._turn)
         if self.operator.empty == "zero":
             return codes
-        return xp.where(codes == 0, xp.astype(values, self.code_type), codes)
+        return codes | xp.astype(codes == 0, self.code_type) * xp.astype(values, self.code_type)
 
     def spell(self, xp: Any, masks: Any) -> Any:
         """The inner reduction of each set; 0 for an empty one."""

@@ -18,11 +18,13 @@ from zcode.threads import for_each, fork_guard
 
 #: A block that must be converted first stays in cache; one that is read in place only has to share work.
 _COPIED_PIXELS = 2**18
+_IN_PLACE_PIXELS = 2**22
+_MOST_ROWS = 2**13
 _NUMPY_PIXELS = 2**16
 _SHARED_WORK = 2**23
 #: The neighbours, for each plane of the window, from which the sweep is faster than the ring.
-_SWEEP_FROM = {"max": 400, "min": 400, "sum": 300}
-_NARROW = 16
+_SWEEP_FROM = {"max": 600, "min": 600, "sum": 330}
+_NARROW = 32
 #: The most of one row that a kernel takes at once, so that its working set stays in cache.
 _RING_BITS = 2**15
 _SWEEP_COLUMNS = 1024
@@ -83,7 +85,7 @@ def _plan(
     order = sorted(range(len(shape)), key=lambda axis: (shape[axis] > 1, -code_strides[axis]))
     by_window = sorted(order, key=lambda axis: window.shape[axis] > 1)
     sweeps = compiles and _sweep_pays(task._replace(window=window.transposed(by_window)))
-    interleaved = len(shape) > 1 and window.shape[order[-1]] == 1 and shape[order[-1]] < _NARROW
+    interleaved = len(shape) > 1 and window.shape[order[-1]] == 1 and shape[order[-1]] < 64
     if sweeps:
         order = by_window
     elif math.prod(shape[axis] for axis in order[-1 - interleaved :]) < _NARROW:
@@ -109,7 +111,8 @@ def _plan(
     reads_in_place = level_strides is not None and rows_contiguous(level_strides, task.depth // 8)
     writes_in_place = code_type == kernel.code_type and rows_contiguous(code_strides, code_type.itemsize)
 
-    pixels = min(shape[-1] * 2**14, 2**22) if reads_in_place and writes_in_place else _COPIED_PIXELS
+    row = math.prod(shape[-1 - interleaved :])
+    pixels = min(row * _MOST_ROWS, _IN_PLACE_PIXELS) if reads_in_place and writes_in_place else _COPIED_PIXELS
     if sweeps:
         regions = blocks.cut(shape, task.window.shape, [*shape[:-1], _SWEEP_COLUMNS], pixels, parts)
     elif interleaved:
@@ -125,7 +128,8 @@ def _ring_blocks(
     shape: tuple[int, ...], window: tuple[int, ...], pixel_bits: int, size: int, parts: int
 ) -> list[Region]:
     *limits, width = shape
-    width = min(width, max(_RING_BITS // pixel_bits, 1))
+    # Long rows spill from the cache, but where there are few, many small blocks would cost more.
+    width = min(width, max(_RING_BITS * max(16 // math.prod(limits), 1) // pixel_bits, 1))
     # The ring holds whole planes of a block, so those of a volume must be small.
     inner = range(next((axis + 1 for axis, side in enumerate(window) if side > 1), len(shape)), len(limits))
     for axis in inner:

@@ -133,19 +133,18 @@ def footprint(shape: str, window: int | Sequence[int] = 3, *, ndim: int = 2) -> 
     return cells if shape == "square" else ball(2 if shape == "disk" else 1)
 
 
-def source_index(start: int, stop: int, length: int, mode: str) -> NDArray[np.int64]:
-    """The pixel that each position from `start` to `stop` shows on an axis; -1 where it shows none."""
-    index = np.arange(start, stop, dtype=np.int64)
+def source_index(index: NDArray[np.int64], length: int, mode: str) -> NDArray[np.int64]:
+    """The pixel that each position shows on an axis; -1 where it shows none."""
     if mode == "nearest":
         return index.clip(0, length - 1)
     if mode == "wrap":
         return index % length
     if mode == "reflect":
-        index %= 2 * length
+        index = index % (2 * length)
         return np.minimum(index, 2 * length - 1 - index)
     if mode == "mirror":
         period = max(2 * length - 2, 1)
-        index %= period
+        index = index % period
         return np.minimum(index, period - index)
     return np.where((index >= 0) & (index < length), index, -1)
 

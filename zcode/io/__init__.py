@@ -54,9 +54,14 @@ def plain_errors(path: Path) -> Iterator[str]:
         ) from error
 
 
-def read(path: Path, max_pixels: int | None = None) -> Picture:
-    """The picture that a viewer would show, at full depth. The format comes from the content."""
+def read(path: Path, max_pixels: int | None = None, *, colour_needed: bool = True) -> Picture:
+    """The picture that a viewer would show, at full depth. The format comes from the content.
+
+    Without `colour_needed`, a codec that has `to_grey`'s very formula applies it, which is faster.
+    """
     with plain_errors(path) as kind:
+        if kind in _MODULES and not colour_needed:
+            return _module(kind).read(path, kind, max_pixels or MAX_PIXELS, grey=True)
         return _module(kind).read(path, kind, max_pixels or MAX_PIXELS)
 
 

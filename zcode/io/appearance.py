@@ -68,7 +68,7 @@ def upright(raster: Raster, orientation: object) -> Raster:
     flips = [y] * (orientation in (3, 4, 7, 8)) + [x] * (orientation in (2, 3, 6, 7))
 
     def turn(array: NDArray[Any]) -> NDArray[Any]:
-        return np.flip(array.swapaxes(y, x) if swaps else array, flips)
+        return np.flip(array.swapaxes(y, x) if swaps else array, tuple(flips))
 
     names = {"X": "Y", "Y": "X"} if swaps else {}
     return replace(

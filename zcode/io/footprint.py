@@ -12,7 +12,7 @@ from zcode.io.appearance import to_grey
 from zcode.io.formats import identify
 
 _MOST_CELLS = 2**24
-_SEPARATORS = re.compile(r"""[\s,;"'\[\]]+""")
+_SEPARATOR = re.compile(r" *[,;\t] *|\s+")
 
 
 def read_footprint(path: Path) -> NDArray[np.bool_]:
@@ -41,18 +41,23 @@ def _from_text(path: Path) -> NDArray[np.bool_]:
     except UnicodeDecodeError:
         raise InputError("it is neither an image nor UTF-8 text; save it as one of those") from None
     rows: list[list[bool]] = []
+    # Spreadsheets end with rows of empty cells. Anywhere else an empty cell might be a 0, or might not.
+    while lines and not lines[-1].strip(",;\t "):
+        lines.pop()
     for number, line in enumerate(lines, start=1):
-        words = [word for word in _SEPARATORS.split(line.partition("#")[0]) if word]
+        if not line.strip(" ") or line.startswith("# "):
+            continue
+        words = [word.strip('"') for word in _SEPARATOR.split(line.strip(" "))]
         if len(words) == 1 and words[0].isdigit():
             words = list(words[0])
-        row = [_cell(word, number) for word in words]
-        if row and rows and len(row) != len(rows[0]):
-            raise InputError(f"line {number} has {len(row)} cells, not {len(rows[0])}; write every 0 too")
-        rows += [row] if row else []
+        rows.append([_cell(word, number) for word in words])
+        if len(words) != len(rows[0]):
+            raise InputError(f"line {number} has {len(words)} cells, not {len(rows[0])}; write every 0 too")
     return np.array(rows, bool)
 
 
 def _cell(word: str, line: int) -> bool:
     if not re.fullmatch(r"[01](\.0*)?(e\+?0+)?|true|false", word.lower()):
-        raise InputError(f"line {line} holds {word[:20]!r}; write rows of 0 and 1, and nothing else")
+        found = repr(word[:20]) if word else "an empty cell"
+        raise InputError(f"line {line} holds {found}; write rows of 0 and 1, and nothing else")
     return word[0] in "1tT"

@@ -26,7 +26,21 @@ IMAGE_SUFFIXES = (
     *(suffix for suffixes in OUTPUT_SUFFIXES.values() for suffix in suffixes),
     *_LOSSY,
     *_CAMERA_RAW,
-    *(".bmp", ".pbm", ".pgm", ".pnm", ".ppm", ".btf", ".heif", ".jp2", ".jxl", ".dcm", ".czi", ".nd2"),
+    *(
+        ".bmp",
+        ".pbm",
+        ".pgm",
+        ".pnm",
+        ".ppm",
+        ".btf",
+        ".heif",
+        ".jp2",
+        ".jxl",
+        ".dcm",
+        ".hdr",
+        ".czi",
+        ".nd2",
+    ),
 )
 
 _SIGNATURES = re.compile(

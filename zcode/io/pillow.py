@@ -27,7 +27,7 @@ def peek(path: Path, kind: str) -> tuple[int, Any]:
         return image.n_frames, np.uint8
 
 
-def read(path: Path, kind: str, max_pixels: int) -> Picture:
+def read(path: Path, kind: str, max_pixels: int, grey: bool = False) -> Picture:
     with open_image(path, kind) as image:
         check_size(image.size, max_pixels)
         count = getattr(image, "n_frames", 1)
@@ -37,8 +37,10 @@ def read(path: Path, kind: str, max_pixels: int) -> Picture:
             image.seek(index)
             if image.has_transparency_data:
                 mode = "RGBA"
+            elif count == 1 and (image.mode in ("1", "L") or (grey and image.mode == "RGB")):
+                mode = "L"
             else:
-                mode = "L" if image.mode in ("1", "L") and count == 1 else "RGB"
+                mode = "RGB"
             frames.append(of_samples(np.asarray(image if image.mode == mode else image.convert(mode)), "YX"))
         if any(frame.alpha is not None for frame in frames):
             opaque = np.full(image.size[::-1], 255, np.uint8)

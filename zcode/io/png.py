@@ -1,4 +1,4 @@
-"""PNG through libpng, which keeps 16 bits in colour and checks every checksum, unlike Pillow."""
+"""PNG. libpng reads it, as it keeps 16 bits in colour and checks every checksum, which Pillow does not."""
 
 import struct
 from pathlib import Path
@@ -12,7 +12,8 @@ from zcode.errors import InputError
 from zcode.io import pillow
 from zcode.io.picture import Picture, check_size, of_samples
 
-_HEADER_END = 33  # The signature and the IHDR chunk have fixed sizes.
+_COLOUR_TYPES = {1: 0, 2: 4, 3: 2, 4: 6}  # By samples for each pixel.
+_CHUNK = 2**20
 _LONGEST_SIDE = 1_000_000  # libpng's limit.
 
 
@@ -49,17 +50,23 @@ def write(picture: Picture, path: Path, name: str, record: str) -> None:
         raise InputError(f"PNG holds one 2-D image, not {size}; write .tif, .nii.gz or .npy")
     if raster.pixels.dtype not in (np.uint8, np.uint16):
         raise InputError(f"PNG holds 8 or 16 bits, not {raster.pixels.dtype}; write .tif, .nii.gz or .npy")
-    # Codes are not smooth, so filters and harder compression cost time and save nothing.
-    samples = np.ascontiguousarray(raster.with_alpha_joined())
-    data = memoryview(imagecodecs.png_encode(samples, level=1, filter=imagecodecs.PNG.FILTER.NONE))
+    samples = raster.with_alpha_joined().reshape(*shape, -1)
+    # Codes are not smooth, so every row takes filter 0. libdeflate packs them in half of libpng's time.
+    rows = np.zeros((shape[0], 1 + samples[0].nbytes), np.uint8)
+    rows[:, 1:].view(f">u{samples.itemsize}")[...] = samples.reshape(shape[0], -1)
+    packed = memoryview(imagecodecs.deflate_encode(rows, level=1))
+    header = (*shape[::-1], 8 * samples.itemsize, _COLOUR_TYPES[samples.shape[-1]])
     per_metre = [round(1000 / raster.spacing[axis]) for axis in raster.axes[1::-1] if axis in raster.spacing]
     with path.open("wb") as file:
-        file.write(data[:_HEADER_END])
+        file.write(b"\x89PNG\r\n\x1a\n")
+        putchunk(file, b"IHDR", struct.pack(">IIBB3x", *header))
         if record:
             putchunk(file, b"tEXt", b"zcode\0" + record.encode("ascii"))
         if len(per_metre) == 2 and max(per_metre) < 2**31:
             putchunk(file, b"pHYs", struct.pack(">IIB", *per_metre, 1))
-        file.write(data[_HEADER_END:])
+        for start in range(0, len(packed), _CHUNK):
+            putchunk(file, b"IDAT", bytes(packed[start : start + _CHUNK]))
+        putchunk(file, b"IEND")
 
 
 def _is_deep(image: Any) -> bool:

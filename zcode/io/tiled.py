@@ -1,7 +1,9 @@
 """Tiled TIFFs and Zarr stores, read a block at a time."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import functools
+import weakref
+from collections.abc import Callable
+from contextlib import ExitStack
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -38,43 +40,46 @@ class _Stored(NamedTuple):
     array: Any
     #: The array's own axes, in which S is the samples.
     axes: str
-    to_raster: Any
+    to_raster: Callable[[Any], Raster]
     notes: list[str]
 
 
 class TiledSource:
-    """Holds no open file, so it can be sent to a worker."""
+    """It can be sent to a worker, which opens the file for itself."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        with self._opened(check=True) as (array, stored_axes, _, self.notes):
-            #: The stored axes, sizes and chunk sizes without the samples, which are always read whole.
-            self.axes = stored_axes.replace("S", "")
-            self.shape, self.chunks = (
-                tuple(n for n, axis in zip(sizes, stored_axes, strict=True) if axis != "S")
-                for sizes in (array.shape, array.chunks)
-            )
+        array, stored_axes, _, self.notes = self._stored
+        #: The sizes and chunk sizes without the samples, which are always read whole.
+        self.shape, self.chunks = (
+            tuple(n for n, axis in zip(sizes, stored_axes, strict=True) if axis != "S")
+            for sizes in (array.shape, array.chunks)
+        )
 
     def read(self, picks: list[Any]) -> Raster:
         """The raster of a slice, or an array of indices, on each axis."""
-        with self._opened() as (array, stored_axes, to_raster, _):
-            remaining = iter(picks)
-            selection = tuple(slice(None) if axis == "S" else next(remaining) for axis in stored_axes)
+        array, stored_axes, to_raster, _ = self._stored
+        remaining = iter(picks)
+        selection = tuple(slice(None) if axis == "S" else next(remaining) for axis in stored_axes)
+        with plain_errors(self.path):
             return to_raster(array.oindex[selection])
 
-    @contextmanager
-    def _opened(self, check: bool = False) -> Iterator[_Stored]:
-        from zcode.io.zarr import Layout, zarr  # type: ignore[attr-defined]
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_stored"}
+
+    @functools.cached_property
+    def _stored(self) -> _Stored:
+        from zcode.io.zarr import Layout, array_of
 
         with plain_errors(self.path) as kind:
             if kind == "zarr":
                 layout = Layout(self.path)
-                yield _Stored(layout.array, layout.axes, layout.raster, layout.notes)
-                return
-            from zcode.io.tiff.reading import check_segments, opened, to_raster
+                return _Stored(layout.array, layout.axes, layout.raster, layout.notes)
+            from zcode.io.tiff.reading import check_segments, interpreter, opened
 
-            with opened(self.path) as (tiff, (part,), notes), part.stored.aszarr(level=0) as store:
-                if check:
-                    check_segments(tiff, part)
-                array = zarr.open_array(store, mode="r")
-                yield _Stored(array, part.stored.axes, lambda stored: to_raster(tiff, part, stored), notes)
+            files = ExitStack()
+            weakref.finalize(self, files.close)
+            tiff, (part,), notes = files.enter_context(opened(self.path))
+            check_segments(tiff, part)
+            array = array_of(files.enter_context(part.stored.aszarr(level=0)))
+            return _Stored(array, part.stored.axes, interpreter(tiff, part), notes)

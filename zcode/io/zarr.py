@@ -23,7 +23,7 @@ class Layout:
         self.notes: list[str] = []
         self.spacing: dict[str, float] = {}
         if isinstance(node, zarr.Group):
-            images: Any = dict(node.attrs.get("ome", node.attrs)).get("multiscales")  # type: ignore[arg-type]
+            images: Any = dict(node.attrs.get("ome", node.attrs)).get("multiscales")
             if not images or len(images) > 1:
                 raise InputError("this Zarr group is not one OME-Zarr image; name an array inside it")
             levels, axes = images[0]["datasets"], images[0].get("axes", "tczyx")
@@ -48,6 +48,10 @@ class Layout:
 
     def raster(self, stored: Any) -> Raster:
         return of_samples(stored, self.axes.removesuffix("S"), spacing=self.spacing)
+
+
+def array_of(store: Any) -> Any:
+    return zarr.open_array(store, mode="r")
 
 
 def read(path: Path, kind: str, max_pixels: int) -> Picture:

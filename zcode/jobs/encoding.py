@@ -71,6 +71,10 @@ class Encoding(Recipe):
     def name_fields(self) -> dict[str, str]:
         return {"pool": self.operator.pool, "reduce": self.operator.reduce}
 
+    @property
+    def colour_needed(self) -> bool:
+        return self.color != "gray" or self.channel_axis is not None
+
     def prepared(self, raster: io.Raster) -> io.Raster:
         """The raster whose values are coded."""
         if self.channel_axis is not None:
@@ -78,7 +82,7 @@ class Encoding(Recipe):
             if not -ndim <= self.channel_axis < ndim:
                 raise InputError(f"it has {ndim} axes, so none is --channel-axis {self.channel_axis}")
             return raster.with_channels(self.channel_axis % ndim)
-        return to_grey(raster) if self.color == "gray" else raster
+        return raster if self.colour_needed else to_grey(raster)
 
     def coder(self, raster: io.Raster) -> Coder:
         spatial = raster.spatial_axes(self.dims)
@@ -90,7 +94,8 @@ class Encoding(Recipe):
 
     def make(self, picture: io.Picture, threads: int) -> io.Picture:
         rasters = [self.prepared(raster) for raster in picture.rasters]
-        coded, chosen = [], {}
+        coded = []
+        chosen: dict[str, Any] = {}
         for raster, scale in zip(rasters, self.scales(rasters), strict=True):
             coded.append(replace(raster, pixels=self.coder(raster).code(raster.pixels, threads, scale)))
             chosen |= self.chosen(scale)

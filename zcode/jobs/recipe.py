@@ -22,6 +22,10 @@ class Recipe(ABC):
     def settings(self) -> dict[str, Any]:
         """All that decides the result besides the source, as JSON values."""
 
+    @property
+    def colour_needed(self) -> bool:
+        return True
+
     @abstractmethod
     def make(self, picture: io.Picture, threads: int) -> io.Picture:
         """The result. Its notes are shown to the user, and what it chose is recorded."""

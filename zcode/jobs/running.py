@@ -19,7 +19,7 @@ from zcode.jobs.finding import Source
 from zcode.jobs.naming import Naming
 from zcode.jobs.parallel import as_finished
 from zcode.jobs.recipe import Recipe
-from zcode.jobs.safety import Inputs, check_replaceable, new_record
+from zcode.jobs.safety import FLUSHED_BYTES, Inputs, check_replaceable, is_made_from, is_whole, new_record
 from zcode.threads import cores
 
 _MOST_REMOTE_JOBS = 512
@@ -93,12 +93,13 @@ def _produce(job: _Job, threads: int, streaming: Engine | None = None) -> tuple[
     with io.plain_errors(source):  # A missing or foreign file says so before anything else.
         record = new_record(recipe.command, recipe.settings, source)
     unforced = not job.force and target.exists()
-    if unforced and (io.read_record(target) or {}).items() >= record.items():
+    ours = unforced and is_made_from(target, record)
+    if ours and is_whole(target):
         return "skipped", ()
     # A .npy file has no room for a record, so it is compared with the result itself.
     compares = unforced and format_named(target.name) == "npy" and target.is_file() and not job.is_input
     if not compares:
-        check_replaceable(target, force=job.force, is_input=job.is_input, shown=job.shown)
+        check_replaceable(target, force=job.force or ours, is_input=job.is_input, shown=job.shown)
         if job.dry_run:
             return "planned", ()
 
@@ -109,7 +110,7 @@ def _produce(job: _Job, threads: int, streaming: Engine | None = None) -> tuple[
         assert isinstance(recipe, Encoding)
         result = StreamedCodes(recipe, source, target.name, streaming)
     else:
-        picture = io.read(source, recipe.max_pixels)
+        picture = io.read(source, recipe.max_pixels, colour_needed=recipe.colour_needed)
         result = recipe.make(picture, threads)
         result.notes[:0] = picture.notes
         del picture
@@ -117,14 +118,14 @@ def _produce(job: _Job, threads: int, streaming: Engine | None = None) -> tuple[
         if not io.holds(target, result):
             check_replaceable(target, force=False, is_input=False, shown=job.shown)
         return "skipped", ()
-    record |= {"chosen": result.chosen, "zcode": __version__}
-    with atomic(target) as partial:
+    full_record = record | {"chosen": result.chosen, "zcode": __version__}
+    with atomic(target, flush_from=FLUSHED_BYTES) as partial:
         if streaming:
-            result.write(partial, record)
+            result.write(partial, full_record)
         else:
-            io.write(result, partial, target.name, record)
+            io.write(result, partial, target.name, full_record)
         # Something may have taken the name in the meantime.
-        if not job.force and os.path.lexists(target) and io.read_record(target) != record:
+        if not job.force and os.path.lexists(target) and not is_made_from(target, record):
             check_replaceable(target, force=False, is_input=False, shown=job.shown)
     return "done", result.notes
 

@@ -7,9 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from zcode.errors import InputError
+from zcode.io import read, read_record
 from zcode.io.formats import is_zarr
 
 RECORD_FORMAT = 1
+#: Flushing a smaller result takes longer than making it, so it is read back before it is trusted instead.
+FLUSHED_BYTES = 2**20
 
 
 class Inputs:
@@ -63,6 +66,18 @@ def check_replaceable(target: Path, *, force: bool, is_input: bool, shown: Path 
             f"{shown} exists, and was not made from this input with these settings; "
             "choose another output, or pass --force to replace it"
         )
+
+
+def is_made_from(target: Path, record: dict[str, Any]) -> bool:
+    return (read_record(target) or {}).items() >= record.items()
+
+
+def is_whole(target: Path) -> bool:
+    """Whether a result survived any power cut since it was written."""
+    try:
+        return target.is_dir() or target.stat().st_size >= FLUSHED_BYTES or bool(read(target))
+    except InputError:
+        return False
 
 
 def digest(path: Path) -> str:

@@ -27,8 +27,10 @@ class Task(NamedTuple):
     def padded_index(self, region: Region, shape: tuple[int, ...]) -> list[NDArray[np.int64]]:
         """On each axis, the source pixel behind each position that the windows of `region` cover."""
         return [
-            source_index(start - before, stop + after, length, self.mode)
-            for (start, stop), (before, after), length in zip(region, self.window.margins, shape, strict=True)
+            source_index(np.arange(start - before, stop + after), length, self.mode)
+            for (start, stop), (before, after), length in zip(
+                region, self.window.margins, shape, strict=False
+            )
         ]
 
 

@@ -53,7 +53,7 @@ class Shifted:
         count = int(np.dot(np.subtract(codes.shape, 1), strides)) + 1
         middle = int(np.dot([before for before, _ in window.margins], strides))
         centre = rule.centre(flat[middle : middle + count])
-        shifted = [flat[shift : shift + count] for shift in window.offsets(strides).tolist()]
+        shifted: list[Any] = [flat[shift : shift + count] for shift in window.offsets(strides).tolist()]
         groups = [shifted[i : i + _GROUP] for i in range(0, len(shifted), _GROUP)] or [[rule.absent]]
         state = functools.reduce(
             lambda a, b: rule.merge(np, a, b), (rule.gather(np, centre, group) for group in groups)

@@ -19,6 +19,7 @@ from numba.extending import intrinsic
 from zcode.compiler import compiled
 
 WORD = ir.IntType(64)
+_ZERO = WORD(0)
 
 
 def _vector_type(dtype: np.dtype[Any], count: int) -> Any:
@@ -116,8 +117,8 @@ class Emitter:
         self.builder = builder
 
     @contextmanager
-    def loop(self, stop: Any, step: int) -> Iterator[Any]:
-        with cgutils.for_range_slice(self.builder, WORD(0), stop, WORD(step)) as (index, _):
+    def loop(self, stop: Any, step: int, start: Any = _ZERO) -> Iterator[Any]:
+        with cgutils.for_range_slice(self.builder, start, stop, WORD(step)) as (index, _):
             yield index
 
     def word(self, address: Any, index: Any, plus: int = 0) -> Any:

@@ -152,8 +152,9 @@ def _sum_row(
     side = len(columns) - len(codes) + 1
     held = np.zeros(256, np.uint32)
     for x in range(side - 1):
-        for value in range(256):
-            held[value] += counts[np.uint64(columns[x]), value]
+        column = counts[np.uint64(columns[x])]
+        for value in range(len(held)):
+            held[value] += column[value]
     for x in range(len(codes)):
         centre = np.uint64(centres[x])
         entering, leaving = np.uint64(columns[x + side - 1]), np.uint64(columns[x])

@@ -3,7 +3,7 @@
 import itertools
 import math
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -54,15 +54,16 @@ def read(path: Path, kind: str, max_pixels: int) -> Picture:
         rasters = []
         for part in parts:
             check_segments(tiff, part)
-            rasters.append(to_raster(tiff, part, part.stored.asarray()))
+            rasters.append(interpreter(tiff, part)(part.stored.asarray()))
     runs = (list(run) for _, run in itertools.groupby(rasters, _stacking_key))
     return Picture([stacked(run, "I") for run in runs], notes)
 
 
-def to_raster(tiff: Any, part: Part, stored: NDArray[Any]) -> Raster:
+def interpreter(tiff: Any, part: Part) -> Callable[[NDArray[Any]], Raster]:
+    """A function from the part's stored values, or a block of them, to the raster that they show."""
     page = part.stored.keyframe
-    raster = Samples.of(page).raster(stored, part.stored.axes, **geometry(tiff, page, part.series))
-    return upright(raster, page.tags.valueof(274))
+    samples, metadata, turn = Samples.of(page), geometry(tiff, page, part.series), page.tags.valueof(274)
+    return lambda stored: upright(samples.raster(stored, part.stored.axes, **metadata), turn)
 
 
 def read_record(path: Path) -> str:
