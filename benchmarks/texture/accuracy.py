@@ -14,6 +14,7 @@ from common import read_classes, split, table
 
 from zcode.texture import TextureDescriptor, classifier, histograms
 
+KINDS = ("nearest", "linear", "ridge")
 # The design was chosen on the training photographs and seed 0, so neither appears here.
 SETS = {
     "kth-tips": (40, lambda data: read_classes(data / "kth-tips")),
@@ -50,10 +51,8 @@ def main(data, *names):
         rows = []
         for method, transform in methods.items():
             vectors = transform(images)
-            rows.append(
-                [method, *(score(vectors, labels, per_class, kind) for kind in ("nearest", "linear"))]
-            )
-        print(table([name, "nearest", "linear"], rows), end="\n\n", flush=True)
+            rows.append([method, *(score(vectors, labels, per_class, kind) for kind in KINDS)])
+        print(table([name, *KINDS], rows), end="\n\n", flush=True)
 
 
 if __name__ == "__main__":

@@ -34,7 +34,7 @@ def test_the_transformer_names_the_image_at_fault():
         TextureDescriptor().transform([np.eye(4), np.ones(4)])
 
 
-@pytest.mark.parametrize("kind", ["linear", "nearest"])
+@pytest.mark.parametrize("kind", ["linear", "ridge", "nearest"])
 def test_a_pipeline_can_be_searched_and_pickled(patches, kind):
     pipeline = make_pipeline(TextureDescriptor(), classifier(kind))
     search = GridSearchCV(pipeline, {"texturedescriptor__descriptor": ["z", "ltp"]}, cv=2).fit(*patches)

@@ -145,7 +145,7 @@ def materials(run, samples):
         save(f"new/{name}.png", picture[300:420, 300:420].T)
 
 
-@pytest.mark.parametrize("classifier", ["linear", "nearest"])
+@pytest.mark.parametrize("classifier", ["linear", "ridge", "nearest"])
 def test_classify_labels_each_file(run, materials, classifier):
     lines = run("classify", "train", "new", "--classifier", classifier).stdout.splitlines()
     assert lines == [f"new/{name}.png\t{name}" for name in ("brick", "grass", "gravel")]

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.linear_model import RidgeClassifierCV
 from sklearn.metrics import confusion_matrix
 from sklearn.metrics.pairwise import linear_kernel
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
@@ -23,12 +24,16 @@ def classifier(kind: str = "linear") -> Pipeline:
 
     Parameters
     ----------
-    kind : {"linear", "nearest"}
-        A linear support vector machine in which classes weigh the same, or the nearest training vector.
+    kind : {"linear", "ridge", "nearest"}
+        A linear support vector machine; ridge regression, also linear, which suits the Z descriptor
+        but not short vectors such as LBP's; or the nearest training vector.
     """
-    if choose("classifier", kind, ("linear", "nearest")) == "linear":
+    kind = choose("classifier", kind, ("linear", "ridge", "nearest"))
+    if kind == "linear":
         # As a function, the kernel is one matrix product; libsvm's own takes one pair at a time.
         model = SVC(kernel=linear_kernel, C=1000, class_weight="balanced")
+    elif kind == "ridge":
+        model = RidgeClassifierCV(np.logspace(-6, 1, 8), class_weight="balanced")
     else:
         model = KNeighborsClassifier(1, algorithm="brute")
     return make_pipeline(FunctionTransformer(np.sqrt), model)

@@ -15,7 +15,7 @@ from zcode.threads import cores, for_each
 
 class _Descriptor(NamedTuple):
     names: Callable[[], list[str]]
-    count: Callable[[NDArray[Any], NDArray[np.bool_] | None, int], NDArray[Any]]
+    counter: Callable[[NDArray[Any], NDArray[np.bool_] | None, int], NDArray[Any]]
     #: What one pixel adds to a histogram.
     weight: int = 1
 

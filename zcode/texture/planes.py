@@ -33,7 +33,7 @@ def cut(image: ArrayLike, mask: ArrayLike | None, channel_axis: int | None) -> l
 
     conditions = [] if mask is None else [_region(mask, values.shape, spatial)]
     if np.ma.is_masked(image):
-        conditions.append(~np.ma.getmaskarray(image))
+        conditions.append(~np.ma.getmaskarray(np.ma.asarray(image)))
     if values.dtype.kind == "f":
         conditions.append(np.isfinite(values))
     inside = np.all(conditions, axis=0) if conditions else None

@@ -133,8 +133,8 @@ def _tally(form: Any, tone: Any, bend: Any, counted: Any, counts: Any) -> None:
     for x in range(len(form)):
         found = cell(form[x], tone[x], bend[x])
         cells[x] = (found if counted[x] else np.uint16(len(counts))) * 4 + (x & 3)
-    for index in cells:
-        partial[index] += 1
+    for slot in cells:
+        partial[slot] += 1
     for index in range(4 * len(counts)):
         counts[index >> 2] += partial[index]
 

@@ -1,5 +1,6 @@
 """Feature files. docs/texture.md gives their layout."""
 
+import functools
 import os
 from collections.abc import Iterable
 from typing import IO, Any
@@ -17,10 +18,11 @@ Row = tuple[str, NDArray[np.float64]]
 
 def write_csv(file: IO[bytes], rows: Iterable[Row], descriptor: str) -> None:
     file.write(",".join(["file", *feature_names(descriptor)]).encode() + b"\n")
+    # Shares of one pixel count repeat, and printing a float takes longer than finding it.
+    printed = functools.lru_cache(2**15)(repr)
     for path, vector in rows:
-        # Shares of one pixel count repeat, and printing one takes longer than finding it.
         values, where = np.unique(vector, return_inverse=True)
-        numbers = np.array([repr(value) for value in values.tolist()], object)[where]
+        numbers = np.array(list(map(printed, values.tolist())), object)[where]
         file.write(f"{_as_text(path)},{','.join(numbers.tolist())}\n".encode(errors="backslashreplace"))
 
 

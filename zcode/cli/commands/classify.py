@@ -17,7 +17,9 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("train_folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.argument("queries", nargs=-1, metavar="[FILES|FOLDER]")
-@options.choice("--classifier", ("linear", "nearest"), "A linear SVM, or the nearest neighbour.", "linear")
+@options.choice(
+    "--classifier", ("linear", "ridge", "nearest"), "An SVM, ridge regression, or 1-NN.", "linear"
+)
 @click.option(
     "--folds", type=click.IntRange(min=2), default=5, show_default=True, help="Folds of the cross-validation."
 )

@@ -15,8 +15,8 @@ from zcode.errors import InputError, OptionError, explain
 if TYPE_CHECKING:
     from zcode.jobs.finding import Source
 
-#: NumPy describes about this many small pictures in the time that Numba takes to load.
-_FEW = 20
+#: NumPy describes about this many pictures in the time that Numba takes to load.
+_FEW = 4
 
 #: What `Describer` takes.
 describing = options.together(
