@@ -31,7 +31,11 @@ from zcode.coding.operators import MODES, OPERATORS, PAPER_OPERATORS
 ROOT = Path(__file__).parent.parent
 ZCODE = [sys.executable, "-m", "zcode"]
 SCRIPT = [sys.executable, ROOT / "benchmarks/lbp_script.py"]
-PEAK = "import atexit; atexit.register(lambda: print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0]))"
+WITH_PEAK = """
+import atexit, zcode.__main__
+atexit.register(lambda: print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]))
+zcode.__main__.launch()
+"""
 
 
 def seconds(work, budget=0.25):
@@ -243,7 +247,7 @@ def streaming(_):
         tiles = (source[y : y + tile, x : x + tile] for y, x in starts)
         tifffile.imwrite(Path(folder, "a.tif"), tiles, shape=(side, side), dtype="u1", tile=(tile, tile))
         for name, target in [("a.tif", "b.tif"), ("a.tif", "c.zarr"), ("c.zarr", "d.zarr")]:
-            command = [sys.executable, "-c", f"{PEAK}; from zcode.__main__ import launch; launch()", "encode"]
+            command = [sys.executable, "-c", WITH_PEAK, "encode"]
             start = time.perf_counter()
             done = subprocess.run(
                 [*command, name, "-o", target, "--reduce", "max-min", "-q"],

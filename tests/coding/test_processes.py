@@ -66,7 +66,11 @@ for _ in range(2):
 
 
 def test_a_thread_that_outlives_the_main_one():
-    code = "import threading; total(); threading.Thread(target=lambda: (threading.main_thread().join(), print(total()))).start()"
+    code = """
+import threading
+total()
+threading.Thread(target=lambda: (threading.main_thread().join(), print(total()))).start()
+"""
     assert output(start(code)) == [EXPECTED]
 
 

@@ -154,6 +154,16 @@ def test_axes_come_from_the_file(path, values, how, axes):
     assert_array_equal(only(path).pixels, values)
 
 
+@pytest.mark.parametrize(("declared", "axes"), [("YXC", "YXS"), ("CYX", "YXS"), ("ZYX", "ZYX")])
+def test_rgb_samples_under_another_name(path, declared, axes):
+    planes = np.moveaxis(RGB, -1, 0)
+    layout = "contig" if declared == "YXC" else "separate"
+    values = RGB if declared == "YXC" else planes
+    tifffile.imwrite(path, values, photometric="rgb", planarconfig=layout, metadata={"axes": declared})
+    assert only(path).axes == axes
+    assert_array_equal(only(path).pixels, planes if axes == "ZYX" else RGB)
+
+
 @pytest.mark.parametrize("photometric", ["minisblack", "rgb"])
 def test_satellite_bands_are_channels(path, photometric):
     bands = STACK[0, 0]

@@ -82,4 +82,4 @@ class TiledSource:
             tiff, (part,), notes = files.enter_context(opened(self.path))
             check_segments(tiff, part)
             array = array_of(files.enter_context(part.stored.aszarr(level=0)))
-            return _Stored(array, part.stored.axes, interpreter(tiff, part), notes)
+            return _Stored(array, part.axes, interpreter(tiff, part), notes)

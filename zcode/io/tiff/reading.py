@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
-from tifffile import TiffFile
+from tifffile import PHOTOMETRIC, PLANARCONFIG, TiffFile
 
 from zcode.errors import InputError
 from zcode.io.appearance import upright
@@ -25,6 +25,21 @@ class Part(NamedTuple):
 
     stored: Any
     series: int | None
+
+    @property
+    def axes(self) -> str:
+        """tifffile's letters, with S for the samples where metadata calls colours channels, or nothing."""
+        axes, page = self.stored.axes, self.stored.keyframe
+        at = len(axes) - (1 if page.planarconfig == PLANARCONFIG.CONTIG else 3)
+        coloured = page.samplesperpixel > 1 and page.photometric != PHOTOMETRIC.MINISBLACK
+        if (
+            coloured
+            and "S" not in axes
+            and axes[at] in "CQ"
+            and self.stored.shape[at] == page.samplesperpixel
+        ):
+            axes = f"{axes[:at]}S{axes[at + 1 :]}"
+        return axes
 
     @property
     def pixels(self) -> int:
@@ -63,7 +78,8 @@ def interpreter(tiff: Any, part: Part) -> Callable[[NDArray[Any]], Raster]:
     """A function from the part's stored values, or a block of them, to the raster that they show."""
     page = part.stored.keyframe
     samples, metadata, turn = Samples.of(page), geometry(tiff, page, part.series), page.tags.valueof(274)
-    return lambda stored: upright(samples.raster(stored, part.stored.axes, **metadata), turn)
+    axes = part.axes
+    return lambda stored: upright(samples.raster(stored, axes, **metadata), turn)
 
 
 def read_record(path: Path) -> str:
@@ -97,7 +113,8 @@ def _declared_series(tiff: Any) -> list[Part]:
             raise InputError("the ImageJ stack has fewer images than it declares; copy or save it again")
         return []
     pages = [page for series in every for level in series.levels for page in level]
-    if any(page is None for page in pages) or len(pages) < len(tiff.pages):
+    planar = all("Y" in series.axes and "X" in series.axes for series in every)
+    if not planar or any(page is None for page in pages) or len(pages) < len(tiff.pages):
         return []
     return [Part(series, index) for index, series in enumerate(every)]
 

@@ -58,6 +58,8 @@ class Samples:
 
     def raster(self, stored: NDArray[Any], axes: str, **metadata: Any) -> Raster:
         """The raster that `stored`, with tifffile's `axes`, shows."""
+        if "S" not in axes and len(self.shown) + (self.alpha is not None) > 1:
+            return Raster(stored, axes, **metadata)  # The metadata names the samples Z, say, and it decides.
         stored = np.moveaxis(stored, axes.index("S"), -1) if "S" in axes else stored[..., None]
         axes = axes.replace("S", "")
         values = stored if self.alpha is None else stored[..., self.shown]
