@@ -161,3 +161,16 @@ def test_running_out_of_memory_gives_advice(tmp_path, monkeypatch, cohort, tiny)
     monkeypatch.setattr(Batches, "draw", lambda *_: torch.empty(2**58))
     with pytest.raises(InputError, match="smaller --batch"):
         train(cohort, tmp_path, tiny())
+
+
+@pytest.mark.parametrize(
+    ("model", "depth", "slices"), [("unet3d", 2, 4), ("unet3d", 3, 3), ("cascade", 1, 2)]
+)
+def test_maps_of_two_slices_train_in_float32(tmp_path, cohort, tiny, model, depth, slices):
+    settings = tiny(model=model, depth=depth, crop=(64, 64, 4 * slices))
+    trainer, seen = training.Trainer(cohort, tmp_path, settings, torch.device("cpu")), set()
+    for layer in trainer.network.modules():
+        if isinstance(layer, torch.nn.Conv3d):
+            layer.register_forward_hook(lambda _, __, maps: seen.add((maps.shape[2], maps.dtype)))
+    trainer.fit(progress=False)
+    assert {dtype for thickness, dtype in seen if thickness == 2} == {torch.float32}

@@ -1,9 +1,11 @@
 """Train a network in a run's folder, from the start or from where it stopped."""
 
+import copy
 import json
 import math
 import sys
 import time
+from contextlib import nullcontext
 from dataclasses import asdict
 from pathlib import Path
 
@@ -29,6 +31,7 @@ from zcode.nn.tumour.settings import Settings
 CURVE, REPORT = "curve.csv", "report.json"
 SAVE_EVERY_SECONDS = 60
 WARM_UP, COOL_DOWN = 0.05, 0.6  # Shares of the steps, over which the learning rate rises and falls.
+AVERAGED = 1 / 6  # Roughly the share of the steps so far that the kept weights average over.
 PRIOR_LOGIT = -3.0  # Tumour is rare: starting there saves the steps that would only learn that.
 
 
@@ -100,6 +103,15 @@ class Trainer:
         for name, weights in self.network.named_parameters():
             if name.endswith(("head.bias", "fuse.bias")):
                 nn.init.constant_(weights, PRIOR_LOGIT)
+        # One step's weights score erratically, so their running average is what is validated and kept.
+        self.average = copy.deepcopy(self.network)
+        self.pairs = [
+            (mean, latest)
+            for mean, latest in zip(
+                self.average.state_dict().values(), self.network.state_dict().values(), strict=True
+            )
+            if mean.is_floating_point()
+        ]
         self.optimiser = torch.optim.AdamW(self.network.parameters(), betas=(0.9, 0.99), fused=True)
         self.record: Record = {
             "settings": asdict(settings),
@@ -147,7 +159,6 @@ class Trainer:
         total = self.batches.total
         rate = min(1, (step + 1) / (WARM_UP * total), (total - step) / (COOL_DOWN * total))
         self.optimiser.param_groups[0]["lr"] = self.settings.learning_rate * rate
-        self.network.train()
         self.optimiser.zero_grad()
         if isinstance(self.network, Cascade):
             parts = [(stage, slice(index, index + 1)) for index, stage in enumerate(self.network.stages)]
@@ -156,7 +167,10 @@ class Trainer:
         value = 0.0
         for part, regions in parts:
             images, masks = self.batches.draw(step, regions.start)
-            with mixed_precision(self.device):
+            # On the CPU, PyTorch 2.13's bfloat16 gradient of a 3-D convolution over exactly two slices
+            # reads uninitialised memory. A crop this thin may shrink to two.
+            thin = images.ndim == 5 and images.shape[2] <= 1 << self.settings.depth
+            with nullcontext() if thin else mixed_precision(self.device):
                 logits = part(images.to(self.device))
             loss = self._loss(logits.float(), masks[:, regions].to(self.device)) / len(parts)
             loss.backward()
@@ -166,6 +180,8 @@ class Trainer:
                 f"the loss became {value} at step {step + 1}; start again at a lower learning rate"
             )
         self.optimiser.step()
+        for mean, latest in self.pairs:
+            mean.lerp_(latest, min(1, 1 / (AVERAGED * (step + 1))))
         return value
 
     def _loss(self, logits: Tensor, masks: Tensor) -> Tensor:
@@ -177,7 +193,7 @@ class Trainer:
     def _end_epoch(self) -> str:
         record, curve = self.record, self.record["curve"]
         scans = [self.cohort.scans[name] for name in record["split"]["validation"]]
-        found = (decide(probabilities(self.network, self.settings, scan)) for scan in scans)
+        found = (decide(probabilities(self.average, self.settings, scan)) for scan in scans)
         scores = mean_scores(
             [score(ours, np.asarray(scan.ranks)) for ours, scan in zip(found, scans, strict=True)]
         )
@@ -187,7 +203,7 @@ class Trainer:
         best = max(curve, key=lambda epoch: (sum(epoch[region] for region in REGIONS), epoch["epoch"]))
         record["best_epoch"] = best["epoch"]
         if best is curve[-1]:
-            save_checkpoint(self.run / BEST, record, network=self.network.state_dict())
+            save_checkpoint(self.run / BEST, record, network=self.average.state_dict())
         lines = [
             ",".join(best),
             *(",".join(str(round(value, 5)) for value in epoch.values()) for epoch in curve),
@@ -203,7 +219,8 @@ class Trainer:
             for name, weights in self.network.named_parameters()
             for kind, tensor in self.optimiser.state.get(weights, {}).items()
         }
-        save_checkpoint(self.run / LAST, self.record, network=self.network.state_dict(), optimiser=moments)
+        states = {"network": self.average.state_dict(), "latest": self.network.state_dict()}
+        save_checkpoint(self.run / LAST, self.record, optimiser=moments, **states)
 
     def _resume(self) -> None:
         self.record, tensors = load_checkpoint(self.run / LAST)
@@ -211,7 +228,8 @@ class Trainer:
             raise InputError(
                 f"{self.run} was started on other scans or labels; restore them, or use another folder"
             )
-        self.network.load_state_dict(tensors["network"])
+        self.average.load_state_dict(tensors["network"])
+        self.network.load_state_dict(tensors["latest"])
         parameters = dict(self.network.named_parameters())
         for key, tensor in tensors.get("optimiser", {}).items():
             name, kind = key.split(":")
