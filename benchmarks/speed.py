@@ -239,6 +239,22 @@ def resident(field):
     return 1024 * int(re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[1])
 
 
+def peak_mib(folder, *arguments):
+    command = [sys.executable, "-c", WITH_PEAK, *arguments, "--quiet"]
+    return int(subprocess.run(command, cwd=folder, check=True, capture_output=True).stdout) / 1024
+
+
+def batches(_):
+    rows = []
+    for count in (1_000, 10_000):
+        with tempfile.TemporaryDirectory() as folder:
+            Image.fromarray(photograph(64, 64)).save(first := Path(folder, "0.png"))
+            for index in range(1, count):
+                Path(folder, f"{index}.png").write_bytes(first.read_bytes())
+            rows.append((f"{count:,} files", peak_mib(folder, "batch", ".", "-o", "coded")))
+    return table(["`batch` of 64² PNGs, two jobs", "Peak memory, MiB"], rows)
+
+
 def streaming(_):
     side, tile, rows = 40_000, 512, []
     source = photograph(3072, 3072)
@@ -247,15 +263,9 @@ def streaming(_):
         tiles = (source[y : y + tile, x : x + tile] for y, x in starts)
         tifffile.imwrite(Path(folder, "a.tif"), tiles, shape=(side, side), dtype="u1", tile=(tile, tile))
         for name, target in [("a.tif", "b.tif"), ("a.tif", "c.zarr"), ("c.zarr", "d.zarr")]:
-            command = [sys.executable, "-c", WITH_PEAK, "encode"]
             start = time.perf_counter()
-            done = subprocess.run(
-                [*command, name, "-o", target, "--reduce", "max-min", "-q"],
-                cwd=folder,
-                check=True,
-                capture_output=True,
-            )
-            rows.append((f"{name[2:]} to {target[2:]}", time.perf_counter() - start, int(done.stdout) / 1024))
+            peak = peak_mib(folder, "encode", name, "-o", target, "--reduce", "max-min")
+            rows.append((f"{name[2:]} to {target[2:]}", time.perf_counter() - start, peak))
             if target == "b.tif":
                 Path(folder, target).unlink()
     return table(["40,000×40,000, 8 bits, two cores", "Seconds", "Peak memory, MiB"], rows)
@@ -263,7 +273,8 @@ def streaming(_):
 
 def main():
     sections = {
-        f.__name__: f for f in (operators, inputs, sizes, windows, commands, compilation, memory, streaming)
+        f.__name__: f
+        for f in (operators, inputs, sizes, windows, commands, compilation, memory, batches, streaming)
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--photos", type=Path, help="a folder of JPEGs for the batch")

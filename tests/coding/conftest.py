@@ -4,7 +4,7 @@ import pytest
 
 from zcode.coding import schedule, warmup
 
-SCHEDULES = ("numpy", "ring", "sweep")
+SCHEDULES = ("numpy", "ring", "portable", "sweep")
 
 
 @contextlib.contextmanager
@@ -22,6 +22,8 @@ def _forced(kernel, tiny_blocks=False):
             "_RING_BITS",
         ) * tiny_blocks:
             patch.setattr(schedule, name, 16)
+        if kernel == "portable":  # The ring, as on a processor without byte permutes.
+            patch.setattr("zcode.coding.kernels.permutes.available", lambda: False)
         schedule._plan.cache_clear()
         yield
     schedule._plan.cache_clear()

@@ -65,6 +65,10 @@ for _ in range(2):
     assert output(start(code)) == [EXPECTED] * 2
 
 
+def test_a_processor_with_no_wide_vectors(tmp_path):
+    assert output(start(NUMBA_CPU_NAME="generic", NUMBA_CACHE_DIR=tmp_path)) == [EXPECTED]
+
+
 def test_a_thread_that_outlives_the_main_one():
     code = """
 import threading

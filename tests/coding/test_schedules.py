@@ -40,7 +40,7 @@ def cases(draw, dtypes, least_side=1):
 
 
 @pytest.mark.parametrize("tiny_blocks", [False, True])
-@pytest.mark.parametrize("kernel", ["numpy", "ring"])
+@pytest.mark.parametrize("kernel", ["numpy", "ring", "portable"])
 @settings(max_examples=120)
 @given(case=cases([np.uint8, np.uint8, np.uint16, np.uint32]), threads=st.integers(1, 4))
 def test_any_window(forced, kernel, tiny_blocks, case, threads):
@@ -126,6 +126,16 @@ def test_large_inputs_as_their_size_schedules_them(shape, dtype, window):
     ]
     for at in map(tuple, places):
         assert codes[at] == naive.code(int(image[at]), naive.neighbours(image, at, steps), **options)
+
+
+@pytest.mark.parametrize("operator", OPERATORS, ids=lambda operator: operator.name)
+def test_simd_kernels_on_every_pair_of_bytes(forced, operator):
+    pairs = np.indices((256, 256), np.uint8).reshape(2, -1)
+    results = []
+    for kernel in ("numpy", "ring", "portable"):
+        with forced(kernel):
+            results.append(zcode.encode(pairs, pool=operator.pool, reduce=operator.reduce, window=(3, 1)))
+    assert_array_equal(results[1:], [results[0]] * 2)
 
 
 def test_kernels_agree_on_every_pixel_of_a_wide_image(forced):

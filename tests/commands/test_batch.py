@@ -123,12 +123,10 @@ def test_names_that_are_not_utf_8_and_a_progress_bar_on_a_terminal(save):
 @pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's count of peak memory")
 def test_memory_does_not_follow_the_number_of_files(save):
     save("seed.png")
-    # With Numba kept out, the only difference between the runs is the number of files.
     code = """
-import atexit, zcode.cli, zcode.coding.warmup
-zcode.coding.warmup.worth_compiling = lambda *job: False
+import atexit, zcode.__main__
 atexit.register(lambda: print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]))
-zcode.cli.main()
+zcode.__main__.launch()
 """
     kilobytes = []
     for count in (1_000, 10_000):

@@ -98,8 +98,11 @@ class Rule:
             xp.astype(halves[bit // self.depth] & (1 << bit % self.depth) != 0, self.value_type) * term
             for term, bit in self._bits.items()
         )
-        reduction = "sum" if self._picks_lowest else self.operator.inner
-        return functools.reduce(lambda a, b: _reduce(xp, reduction, a, b), held)
+        return functools.reduce(lambda a, b: self.join(xp, a, b), held)
+
+    def join(self, xp: Any, first: Any, second: Any) -> Any:
+        """What a set spells, from what two parts of it spell."""
+        return _reduce(xp, "sum" if self._picks_lowest else self.operator.inner, first, second)
 
     def scores(self, xp: Any, centres: Any, neighbours: Any) -> Any:
         """What each centre value scores against one neighbour value."""

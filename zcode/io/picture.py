@@ -38,6 +38,9 @@ class Raster:
 
     def with_channels(self, axis: int) -> "Raster":
         """The raster with `axis` as channels, and the space that remains named afresh."""
+        if not -self.pixels.ndim <= axis < self.pixels.ndim:
+            raise InputError(f"it has {self.pixels.ndim} axes, so none is --channel-axis {axis}")
+        axis %= self.pixels.ndim
         if self.axes[axis] not in "VZYX":
             return self
         if self.axes != unnamed_axes(self.pixels.ndim):

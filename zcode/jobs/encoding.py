@@ -78,10 +78,7 @@ class Encoding(Recipe):
     def prepared(self, raster: io.Raster) -> io.Raster:
         """The raster whose values are coded."""
         if self.channel_axis is not None:
-            ndim = raster.pixels.ndim
-            if not -ndim <= self.channel_axis < ndim:
-                raise InputError(f"it has {ndim} axes, so none is --channel-axis {self.channel_axis}")
-            return raster.with_channels(self.channel_axis % ndim)
+            return raster.with_channels(self.channel_axis)
         return raster if self.colour_needed else to_grey(raster)
 
     def coder(self, raster: io.Raster) -> Coder:

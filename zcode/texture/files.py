@@ -52,10 +52,7 @@ class Reader(NamedTuple):
         """Colour becomes grey, transparent pixels are left out, and pages and channels are pooled."""
         raster = self._raster(path)
         if self.channel_axis is not None:
-            ndim = raster.pixels.ndim
-            if not -ndim <= self.channel_axis < ndim:
-                raise InputError(f"it has {ndim} axes, so none is --channel-axis {self.channel_axis}")
-            raster = raster.with_channels(self.channel_axis % ndim)
+            raster = raster.with_channels(self.channel_axis)
         raster = to_grey(raster)
         spatial = raster.spatial_axes(self.dims)
         regions = [] if raster.alpha is None else [raster.alpha > 0]

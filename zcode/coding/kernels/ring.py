@@ -13,7 +13,7 @@ from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 from zcode.coding.blocks import Region
-from zcode.coding.kernels import NO_ROW, Task, row_offsets
+from zcode.coding.kernels import NO_ROW, Task, permutes, row_offsets
 from zcode.coding.kernels.simd import Emitter, Lanes, call, copy_bytes, emit_function, pointer_to
 from zcode.coding.operators import Operator
 from zcode.coding.rule import Rule
@@ -26,8 +26,8 @@ _GROUP = 8
 
 
 @functools.cache
-def _row_functions(operator: Operator, depth: int, total_depth: int) -> tuple[int, int]:
-    rule = Rule(operator, depth, total_depth)
+def _row_functions(operator: Operator, depth: int, total_depth: int, permuting: bool) -> tuple[int, int]:
+    rule = (permutes.PermutingRule if permuting else Rule)(operator, depth, total_depth)
     lanes = _VECTOR // rule.value_type.itemsize
 
     def offer_row(emit: Emitter, values: Any, offers: Any, width: Any) -> None:
@@ -51,7 +51,7 @@ def _row_functions(operator: Operator, depth: int, total_depth: int) -> tuple[in
             state = emit.fold(count, _GROUP, rule.gather(Lanes, nobody, [nobody]), advance)
             emit.store(codes, x, rule.finish(Lanes, state, emit.load(values, x, rule.value_type, lanes)))
 
-    variant = (operator, depth, total_depth)
+    variant = (operator, depth, total_depth, permuting)
     return emit_function(offer_row, variant), emit_function(code_row, variant)
 
 
@@ -177,7 +177,9 @@ class Ring:
         # Whole vectors are read and written, so a row has room to overrun.
         pitch = (padded * channels // (2 * _VECTOR) + 2) * 2 * _VECTOR
         layout = _Layout(
-            *_row_functions(task.operator, task.depth, task.total_depth),
+            *_row_functions(
+                task.operator, task.depth, task.total_depth, task.depth == 8 and permutes.available()
+            ),
             code_size=self.code_type.itemsize,
             fill=-1 if task.mode == "ignore" else task.fill,
             absent=self.rule.absent,
