@@ -17,9 +17,9 @@ import tracemalloc
 from pathlib import Path
 
 import cv2
-import mahotas.features.lbp
 import numpy as np
 import tifffile
+from mahotas.features.lbp import lbp_transform
 from PIL import Image
 from skimage import data
 from skimage.feature import local_binary_pattern
@@ -98,7 +98,7 @@ def operators(_):
     cases |= {f"`inter max-min`, mode `{mode}`": z_rate(image, mode=mode) for mode in MODES[1:]}
     peers = {
         "scikit-image LBP(8, 1)": lbp_rate(),
-        "mahotas LBP(8, 1)": rate(image[:512], lambda image: mahotas.features.lbp.lbp_transform(image, 1, 8)),
+        "mahotas LBP(8, 1)": rate(image[:512], lambda image: lbp_transform(image, 1, 8)),
         "`rank.maximum`": rate(image[:512], lambda image: rank.maximum(image, np.ones((3, 3), bool))),
         "`cv2.dilate`": dilate,
     }
