@@ -14,6 +14,7 @@ import sys
 import tempfile
 import time
 import tracemalloc
+import warnings
 from pathlib import Path
 
 import cv2
@@ -282,6 +283,7 @@ def main():
     parser.add_argument("--write", action="store_true")
     arguments = parser.parse_args()
     cv2.setNumThreads(1)
+    warnings.filterwarnings("ignore", "Bad rank filter performance")
     page = ROOT / "docs/speed.md"
     for name in arguments.only:
         text = sections[name](arguments.photos)

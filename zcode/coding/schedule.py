@@ -23,7 +23,7 @@ _MOST_ROWS = 2**13
 _NUMPY_PIXELS = 2**16
 _SHARED_WORK = 2**23
 #: The neighbours, for each plane of the window, from which the sweep is faster than the ring.
-_SWEEP_FROM = {"max": 600, "min": 600, "sum": 330}
+_SWEEP_FROM = {"max": 450, "min": 450, "sum": 330}
 _NARROW = 32
 #: The most of one row that a kernel takes at once, so that its working set stays in cache.
 _RING_BITS = 2**15

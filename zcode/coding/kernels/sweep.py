@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic, models, register_model
+from numba.extending import intrinsic, models, register_jitable, register_model
 from numpy.typing import NDArray
 
 from zcode.coding.blocks import Region, slices
@@ -23,6 +23,8 @@ from zcode.coding.rule import Rule
 from zcode.compiler import compiled
 
 _BITS = ir.VectorType(WORD, 4)
+#: Room for 256. A power of two would make every column compete for the same few cache lines.
+_COUNTS = 288
 
 
 class _ValueSet(types.Type):
@@ -33,15 +35,15 @@ _value_set = _ValueSet("zcode.ValueSet")
 register_model(_ValueSet)(lambda manager, kind: models.PrimitiveModel(manager, kind, _BITS))
 
 
-def _set_pointer(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    data = context.make_array(signature.args[0])(context, builder, values[0]).data
-    return builder.gep(builder.bitcast(data, _BITS.as_pointer()), [values[1]])
+def _set_pointer(context: Any, builder: Any, kind: Any, sets: Any, index: Any) -> Any:
+    data = context.make_array(kind)(context, builder, sets).data
+    return builder.gep(builder.bitcast(data, _BITS.as_pointer()), [index])
 
 
 @intrinsic
 def _get(context: Any, sets: Any, index: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_set_pointer(context, builder, signature, values), align=8)
+        return builder.load(_set_pointer(context, builder, signature.args[0], *values[:2]), align=8)
 
     return _value_set(sets, types.int64), generate
 
@@ -49,7 +51,7 @@ def _get(context: Any, sets: Any, index: Any) -> Any:
 @intrinsic
 def _put(context: Any, sets: Any, index: Any, members: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        builder.store(values[2], _set_pointer(context, builder, signature, values), align=8)
+        builder.store(values[2], _set_pointer(context, builder, signature.args[0], *values[:2]), align=8)
 
     return types.void(sets, types.int64, members), generate
 
@@ -73,8 +75,18 @@ def _meet(context: Any, first: Any, second: Any) -> Any:
     return types.boolean(first, second), generate
 
 
+@register_jitable
+def _empty_sets(count: int) -> Any:
+    """None of them straddles two cache lines."""
+    words = np.zeros(4 * count + 8, np.uint64)
+    first = -np.int64(words.ctypes.data) // 8 % 8
+    return words[first : first + 4 * count].reshape(count, 4)
+
+
 def _pack(members: NDArray[np.bool_]) -> NDArray[np.uint64]:
-    return np.packbits(members, axis=-1, bitorder="little").view("<u8").astype(np.uint64)
+    sets = _empty_sets(len(members))
+    sets[:] = np.packbits(members, axis=-1, bitorder="little").view("<u8")
+    return sets
 
 
 @functools.cache
@@ -100,12 +112,14 @@ def _shift_columns(
         if outside and fill < 0:
             continue
         pixels = pointer_to(0 if outside else source + plane + row, _BYTES)
-        for x in range(np.uint64(len(counts) - 1)):
+        for x in range(np.uint64(len(present) - 1)):
             value = np.uint64(fill) if outside else np.uint64(pixels[np.int64(x) * step])
-            before = counts[x, value]
-            counts[x, value] = after = before + change
-            flips = np.uint64(before + after == 1)
-            present[x, value >> np.uint64(6)] ^= flips << (value & np.uint64(63))
+            word, bit = value >> np.uint64(6), value & np.uint64(63)
+            counts[x, value] += change
+            if change > 0:
+                present[x, word] |= np.uint64(1) << bit
+            else:
+                present[x, word] ^= np.uint64(counts[x, value] == 0) << bit
 
 
 _BYTES = np.zeros(1, np.uint8)
@@ -130,17 +144,20 @@ def _extreme_row(
             union = _union(union, _get(present, columns[np.uint64(x)]))
             _put(runs, x - after + 1, _union(_get(runs, x - after + 1), union))
 
-    for x in range(len(codes)):
-        centre, column = np.uint64(centres[x]), np.uint64(columns[np.uint64(x + before)])
-        # The centre is no neighbour: its value leaves its column's set unless another pixel there has it.
-        seen = _toggled(_get(present, column), _get(singles, centre if counts[column, centre] == 1 else 256))
-        seen = _union(seen, _union(_get(runs, x), _get(runs, x + before + 1)))
-        seen = _union(
-            seen, _get(present, columns[np.uint64(x + before - 1)])
-        )  # An even window's extra column.
+    right, own, nearest = runs[before + 1 :], columns[before:], columns[before - 1 :]
+    for x in range(np.uint64(len(codes))):
+        centre, column = np.uint64(centres[x]), np.uint64(own[x])
+        seen = _union(_get(runs, x), _get(right, x))
+        if before > after:  # An even window has one more column on the left.
+            seen = _union(seen, _get(present, nearest[x]))
         rank = starts[centre]
-        while not _meet(seen, _get(earners, rank)):
-            rank += 1
+        # Where the other columns already earn the best score, the centre's own need not be looked at.
+        if not _meet(seen, _get(earners, rank)):
+            # The centre is no neighbour: its value leaves the set unless the column has it twice.
+            alone = centre if counts[column, centre] == 1 else np.uint64(256)
+            seen = _union(seen, _toggled(_get(present, column), _get(singles, alone)))
+            while not _meet(seen, _get(earners, rank)):
+                rank += 1
         codes[x] = ranked[np.uint64(rank)]
 
 
@@ -176,11 +193,11 @@ def _sweeper(sums: bool) -> Any:
     ) -> None:  # fmt: skip
         height = len(rows) - len(codes) + 1
         # The last column stands for all that lie outside the image.
-        counts, present = np.zeros((width + 1, 256), np.uint16), np.zeros((width + 1, 4), np.uint64)
+        counts, present = np.zeros((width + 1, _COUNTS), np.uint16), _empty_sets(width + 1)
         if fill >= 0:
             counts[width, fill] = height * len(planes)
             present[width, fill >> 6] = 1 << (fill & 63)
-        runs = np.empty((len(columns), 4), np.uint64)
+        runs = _empty_sets(len(columns))
         for y in range(len(rows)):
             _shift_columns(counts, present, source, step, planes, rows[y], fill, np.int64(1))
             top = y - height + 1
