@@ -1,0 +1,78 @@
+"""Rebuild the shipped weights from BSDS500's training split.
+
+python benchmarks/segmentation/train.py BSDS500_FOLDER
+"""
+
+import hashlib
+import json
+from pathlib import Path
+
+import click
+import numpy as np
+import torch
+from common import CONTRASTS, load_split, score
+from fit_merging import fit_merging
+from fit_network import fit_network
+from threadpoolctl import threadpool_limits
+
+from zcode.atomic import atomic
+from zcode.segmentation import learned
+from zcode.segmentation.cues import to_lab
+
+STEPS, SEED = 10_000, 0
+HOLD_OUT_EVERY = 7
+
+
+def train(bsds: Path, output: Path, cues: str = "z", steps: int = STEPS, seed: int = SEED) -> None:
+    examples = load_split(bsds, "train")
+    held_out = examples[::HOLD_OUT_EVERY]
+    fitted = [example for index, example in enumerate(examples) if index % HOLD_OUT_EVERY]
+    contrast = CONTRASTS[cues]
+    with threadpool_limits(1):
+        weights = fit_network(fitted, contrast, steps, seed)
+        weights |= fit_merging(fitted, contrast, weights, seed)
+        maps = {
+            each.name: learned.build(to_lab(each.image), 1, contrast, weights).draw() for each in held_out
+        }
+    scores = score(maps, bsds, "train")
+
+    with atomic(output) as partial, partial.open("wb") as file:
+        np.savez_compressed(file, **{name: array.astype(np.float16) for name, array in weights.items()})
+    provenance = {
+        "format": 1,
+        "sha256": hashlib.sha256(output.read_bytes()).hexdigest(),
+        "command": "python benchmarks/segmentation/train.py BSDS500_FOLDER",
+        "options": {"cues": cues, "steps": steps, "seed": seed},
+        "data": "BSDS500, training split (Arbelaez, Maire, Fowlkes and Malik, IEEE TPAMI, 2011)",
+        "data_terms": "for research, with citation",
+        "images_fitted": len(fitted),
+        "images_held_out": len(held_out),
+        "parameters": sum(array.size for array in weights.values()),
+        "trained_with": {"torch": torch.__version__, "numpy": np.__version__},
+        "held_out": {
+            "ods": round(scores["ods"], 4),
+            "ods_threshold": round(scores["threshold"], 2),
+            "covering": round(scores["covering"]["ods"], 4),
+            "covering_threshold": scores["covering"]["threshold"],
+        },
+    }
+    with atomic(output.with_suffix(".json")) as partial:
+        partial.write_text(json.dumps(provenance, indent=2) + "\n")
+
+
+@click.command(help=__doc__)
+@click.argument("bsds", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.option(
+    "--output", type=click.Path(dir_okay=False, path_type=Path), help="[default: the package's weights]"
+)
+@click.option("--cues", type=click.Choice(list(CONTRASTS)), default="z", show_default=True)
+@click.option("--steps", type=click.IntRange(1), default=STEPS, show_default=True)
+@click.option("--seed", type=click.IntRange(0), default=SEED, show_default=True)
+def main(bsds: Path, output: Path | None, cues: str, steps: int, seed: int) -> None:
+    if output is None and cues != "z":
+        raise click.UsageError("the package runs on Z cues; give --output for other weights")
+    train(bsds, output or learned.WEIGHTS, cues, steps, seed)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,105 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tifffile
+from numpy.testing import assert_array_equal
+from PIL import Image
+
+import zcode
+from zcode.segmentation.cracks import Cracks
+from zcode.segmentation.methods import DEFAULT_THRESHOLDS
+
+
+def load(path):
+    with Image.open(path) as image:
+        return np.asarray(image)
+
+
+@pytest.fixture
+def photo(run, samples):
+    pixels = load(samples / "astronaut.png")[:400:4, ::4]
+    Path("in").mkdir()
+    Image.fromarray(pixels).save("in/photo.png")
+    return pixels
+
+
+def test_contours_writes_the_librarys_map(run, photo):
+    strengths = zcode.contours(photo)
+    assert run("contours", "in/photo.png").stdout.strip() == str(Path("in/photo.contours.png"))
+    assert_array_equal(load("in/photo.contours.png"), np.rint(strengths * 255).astype(np.uint8), strict=True)
+    run("contours", "in/photo.png", "--depth", "float", "--method", "zmerge")
+    assert_array_equal(
+        tifffile.imread("in/photo.contours-zmerge.tif"), zcode.contours(photo, method="zmerge")
+    )
+
+
+def test_segment_writes_labels_or_pictures(run, photo):
+    labels = zcode.segment(photo, regions=6)
+    for render in ("labels", "overlay", "mean"):
+        assert "6 regions" in run("segment", "in/photo.png", "--regions", 6, "--render", render).stderr
+    assert_array_equal(load("in/photo.labels.png"), labels)
+    lines, overlay = Cracks.between(labels).draw(), load("in/photo.overlay.png")
+    assert_array_equal(overlay[~lines], photo[~lines])
+    assert len(np.unique(overlay[lines], axis=0)) == 1
+    for label in range(1, 7):
+        assert (load("in/photo.mean.png")[labels == label] == np.rint(photo[labels == label].mean(0))).all()
+
+
+def test_a_folder_goes_from_images_to_scores(run, photo):
+    run("contours", "in", "-o", "found")
+    run("segment", "in", "-o", "regions", "--threshold", 0.5)
+    scores = json.loads(run("evaluate", "found", "--truth", "regions", "--json").stdout)
+    assert scores["ods"] > 0.99
+    assert scores["covering"]["ods"] > 0.98
+
+
+def test_results_are_kept_and_bad_files_do_not_stop_the_rest(run, photo):
+    Path("in/broken.png").write_bytes(b"\x89PNG\r\n\x1a\n")
+    assert "1 done, 0 skipped, 1 failed" in run("segment", "in", "-o", "out", exits=1).stderr
+    first = Path("out/photo.png").read_bytes()
+    assert "0 done, 1 skipped" in run("segment", "in", "-o", "out", exits=1).stderr
+    assert "--force" in run("segment", "in/photo.png", "-o", "out/photo.png", "--regions", 3, exits=1).stderr
+    run("contours", "in/photo.png", "-o", "in/photo.png", "--force", exits=1)
+    assert Path("out/photo.png").read_bytes() == first
+    assert_array_equal(load("in/photo.png"), photo)
+
+
+def test_a_16_bit_stack_is_cut_plane_by_plane(run, photo):
+    stack = np.moveaxis(photo, 2, 0)[:2].astype(np.uint16) * 16
+    tifffile.imwrite("stack.tif", stack, photometric="minisblack")
+    assert "2 planes" in run("segment", "stack.tif", "--regions", 4).stderr
+    expected = [zcode.segment(plane, regions=4) + 4 * index for index, plane in enumerate(stack)]
+    assert_array_equal(tifffile.imread("stack.labels.tif"), expected)
+    run("segment", "stack.tif", "--render", "overlay")
+    overlay = tifffile.imread("stack.overlay.tif")
+    assert overlay.shape == (*stack.shape, 3)
+    assert 60 < overlay.mean() < 200
+
+
+def test_a_bare_rgb_array_is_one_image(run, photo):
+    np.save("photo.npy", photo)
+    run("segment", "photo.npy")
+    assert_array_equal(np.load("photo.labels.npy"), zcode.segment(photo))
+
+
+def test_only_what_is_visible_is_segmented(run):
+    logo = np.zeros((80, 80, 4), np.uint8)
+    logo[:, :10, :3] = 255
+    logo[25:55, 25:55, 3] = 255
+    Image.fromarray(logo).save("logo.png")
+    run("segment", "logo.png")
+    assert np.mean(load("logo.labels.png") == 1 + logo[..., 3] // 255) > 0.99
+
+
+@pytest.mark.parametrize(
+    "options", [("--regions", 0), ("--threshold", 40), ("--regions", 3, "--threshold", 0.2)]
+)
+def test_a_bad_cut_is_wrong_usage(run, photo, options):
+    assert options[0][2:] in run("segment", "in/photo.png", *options, exits=2).stderr
+
+
+def test_help_gives_the_true_defaults(run):
+    defaults = "{learned}; {zmerge} for zmerge".format(**DEFAULT_THRESHOLDS)
+    assert defaults in " ".join(run("segment", "--help").stdout.split())

@@ -1,0 +1,39 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from zcode.cli import options
+
+#: The arguments and options that `segment` has too.
+sources_and_method = options.together(
+    click.argument("images", nargs=-1, required=True),
+    click.option("-o", "--output", metavar="PATH", help="A file, a folder, or - for standard output."),
+    options.choice("--method", ("learned", "zmerge"), "A small network, or untrained merging.", "learned"),
+)
+
+
+@click.command()
+@sources_and_method
+@options.choice("--depth", ("8", "16", "float"), "Strengths up to 255, 65535 or 1.", "8")
+@options.globs
+@options.max_pixels
+@options.files
+def contours(images: tuple[str, ...], output: str | None, globs: tuple[str, ...], **given: Any) -> None:
+    """Draw the contours of images, or of every image in a folder.
+
+    A brighter line is a stronger contour, and every threshold leaves closed regions.
+    A file's result goes beside it, as STEM.contours.png; a folder is mirrored into -o.
+
+    \b
+    Examples:
+      zcode contours samples/astronaut.png
+      zcode contours samples/ -o contours/ --method zmerge
+    """
+    from zcode.cli.files import process
+    from zcode.jobs.finding import find
+    from zcode.segmentation.recipes import Contouring
+
+    recipe = Contouring(*(given.pop(name) for name in ("method", "depth", "max_pixels")))
+    tag = "contours" if recipe.method == "learned" else f"contours-{recipe.method}"
+    process(recipe, find(images, Path(output) if output else None, globs), output, tag, **given)

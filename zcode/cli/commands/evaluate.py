@@ -1,0 +1,88 @@
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import click
+
+from zcode.cli import options
+from zcode.errors import OptionError
+
+_KINDS = ("contours", "labels")
+_REGION_SCORES = {
+    "covering": "covering",
+    "rand_index": "Rand index",
+    "variation_of_information": "variation of information",
+}
+_existing = click.Path(exists=True, path_type=Path)
+
+
+@click.command()
+@click.argument("predictions", type=_existing)
+@click.option("--truth", required=True, type=_existing, metavar="FOLDER", help="The human drawings or masks.")
+@click.option("--thresholds", default=99, show_default=True, metavar="N", help="Cuts of each contour map.")
+@options.choice("--prediction-kind", _KINDS, "How pictures are meant.  [default: by their content]")
+@options.choice("--truth-kind", _KINDS, "The same, for the ground truth.")
+@click.option("--json", "as_json", is_flag=True, help="Print the scores and the curve as JSON.")
+@click.option(
+    "--plot", type=click.Path(path_type=Path), metavar="FILE", help="Draw the curve: .png, .svg or .pdf."
+)
+@options.force
+@options.jobs
+@options.quiet
+def evaluate(
+    predictions: Path,
+    truth: Path,
+    as_json: bool,
+    plot: Path | None,
+    force: bool,
+    jobs: int | None,
+    quiet: bool,
+    **protocol: Any,
+) -> None:
+    """Score contours or regions against ground truth, by the BSDS500 protocol.
+
+    Files are paired by name. They are BSDS .mat files, or PNG, TIFF or .npy contour maps,
+    masks and label images. Every image with ground truth needs a prediction of its size.
+
+    \b
+    Example:
+      zcode contours BSDS500/images/val -o found/
+      zcode evaluate found/ --truth BSDS500/groundTruth/val --plot pr.png
+    """
+    from zcode import evaluation
+    from zcode.atomic import atomic
+    from zcode.evaluation.plot import draw_curves, new_figure
+    from zcode.evaluation.sources import gather
+    from zcode.jobs.safety import Inputs, check_replaceable
+
+    if plot:
+        if plot.suffix.lower() not in (".png", ".svg", ".pdf"):
+            raise OptionError(f"--plot {plot} cannot be written; name a .png, .svg or .pdf file")
+        figure = new_figure()
+        files = [
+            str(file) for root in (predictions, truth) for each in gather(root).values() for file in each
+        ]
+        check_replaceable(plot, force=force, is_input=plot in Inputs(files))
+    scores = evaluation.evaluate(predictions, truth, threads=jobs, progress=not quiet, **protocol)
+    click.echo(json.dumps(scores) if as_json else "\n".join(_table(scores)))
+    if plot:
+        draw_curves(figure, {predictions.resolve().name: scores})
+        with atomic(plot) as partial:
+            figure.savefig(partial, format=plot.suffix[1:].lower())
+
+
+def _table(scores: dict[str, Any]) -> Iterator[str]:
+    def row(name: str, values: dict[str, float]) -> str:
+        return f"{name:<26}{values['ods']:>8.4f}{values['ois']:>8.4f}{values['threshold']:>11.3f}"
+
+    yield f"{'':<26}{'ODS':>8}{'OIS':>8}{'threshold':>11}"
+    yield row("boundary F", scores)
+    for key, name in _REGION_SCORES.items():
+        if scores[key]:
+            yield row(name, scores[key])
+    yield "\nAP {ap:.4f}; at ODS, precision {precision:.4f} and recall {recall:.4f}; images: {images}".format(
+        **scores
+    )
+    if not scores["covering"]:
+        yield "No region scores: they need labelled truth, and labels or closed contours as predictions."

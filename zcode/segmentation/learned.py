@@ -1,0 +1,94 @@
+"""The default method: a small network finds boundaries, and a smaller one orders the merges."""
+
+import functools
+from pathlib import Path
+
+import numpy as np
+from scipy.special import expit, logit
+
+from zcode.segmentation import network
+from zcode.segmentation.blas import single_threaded_blas
+from zcode.segmentation.cues import (
+    Contrast,
+    Planes,
+    contrast_pyramid,
+    enlarge,
+    pad_to_multiple,
+    smooth,
+    z_contrast,
+)
+from zcode.segmentation.hierarchy import Basins, Floats, Hierarchy, RegionGraph, merge
+from zcode.segmentation.methods import WEIGHTS
+from zcode.segmentation.network import Weights
+
+ROUNDS = (0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.65)
+
+
+def load_weights(path: Path) -> Weights:
+    with np.load(path, allow_pickle=False) as arrays:
+        return {name: array.astype(np.float32) for name, array in arrays.items()}
+
+
+@functools.cache
+def shipped_weights() -> Weights:
+    return load_weights(WEIGHTS)
+
+
+def build(
+    lab: Planes, threads: int = 1, contrast: Contrast = z_contrast, weights: Weights | None = None
+) -> Hierarchy:
+    weights = weights or shipped_weights()
+    with single_threaded_blas:
+        basins = find_basins(lab, threads, contrast, weights)
+        heights = merge(basins.graph, functools.partial(score_borders, weights=weights), ROUNDS)
+    return Hierarchy(basins, heights.clip(0, 1).astype(np.float32))
+
+
+def find_basins(lab: Planes, threads: int, contrast: Contrast, weights: Weights) -> Basins:
+    """The watershed of the network's output, with the sums that `border_features` reads."""
+    height, width = lab.shape[1:]
+    padded = pad_to_multiple(lab, network.STRIDE)
+    pyramid = contrast_pyramid(padded, contrast, network.SCALES, threads)
+    cues = network.inputs(padded, pyramid)
+    fine, coarse = pyramid[0][0, :height, :width].copy(), pyramid[-1].sum(axis=0)
+    del padded, pyramid
+    chance = smooth(expit(network.run(network.NumpyLayers(weights, threads), cues)[None, :height, :width]))[0]
+    along = [chance**2, fine, enlarge(coarse, 4)[:height, :width]]
+    return Basins.of(chance, along, [*lab, lab[0] ** 2, fine, chance])
+
+
+def border_features(graph: RegionGraph) -> Floats:
+    """One row a border: how strong it is, and how the regions on its two sides compare."""
+    length, area = graph.border[0], graph.body[0]
+    chance, chance_squared, fine, coarse = graph.border[1:] / length
+    light, red, yellow, light_squared, texture, clutter = graph.body[1:] / area
+    spread = np.log1p(np.sqrt(np.maximum(light_squared - light**2, 0)))
+    perimeter = np.bincount(graph.one, length, len(area)) + np.bincount(graph.other, length, len(area))
+    is_smaller = area[graph.one] < area[graph.other]
+    small, large = np.where(is_smaller, graph.one, graph.other), np.where(is_smaller, graph.other, graph.one)
+    # Regions in large images outgrow any seen in training.
+    size = np.log(np.minimum(area, 50_000))
+    return np.column_stack(
+        [
+            logit(chance.clip(1e-3, 0.999)),
+            chance,
+            np.sqrt(np.maximum(chance_squared - chance**2, 0)),
+            fine,
+            coarse,
+            np.log(np.minimum(length, 500)),
+            np.sqrt(length / perimeter[small]),
+            np.log1p(np.abs(light[small] - light[large])),
+            np.log1p(np.hypot(red[small] - red[large], yellow[small] - yellow[large])),
+            np.abs(texture[small] - texture[large]),
+            *(trait[side] for trait in (size, spread, texture, clutter) for side in (small, large)),
+        ]
+    ).astype(np.float32)
+
+
+def score_borders(graph: RegionGraph, weights: Weights) -> Floats:
+    """The chance that a person would keep each border."""
+    features = border_features(graph)
+    hidden = np.maximum(features @ weights["merge.hidden"] + weights["merge.hidden_bias"], 0)
+    scores = expit(features[:, 0] + hidden @ weights["merge.output"] + weights["merge.output_bias"])
+    # A border through a perfectly flat area is an accident of the watershed.
+    return np.where(graph.border[-1] > 0, scores, 0).astype(np.float64)
