@@ -1,5 +1,7 @@
 """What the training script and the report share: the data and the stand-in for the Z cues."""
 
+import platform
+import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -40,3 +42,9 @@ def gradient_contrast(lab: Planes) -> Planes:
 
 
 CONTRASTS = {"z": z_contrast, "gradient": gradient_contrast}
+
+
+def processor() -> str:
+    info = Path("/proc/cpuinfo")
+    named = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
+    return named[1] if named else f"{platform.machine()} processor"

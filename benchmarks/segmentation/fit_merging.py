@@ -1,44 +1,73 @@
 """Train the scorer that orders the merges in `zcode.segmentation.learned`."""
 
+from typing import NamedTuple
+
 import numpy as np
 import torch
 from common import Example
 from scipy import ndimage
 from torch.nn import functional
 
+from zcode.evaluation.sources import Human
 from zcode.segmentation import learned
+from zcode.segmentation.cracks import Cracks
 from zcode.segmentation.cues import Contrast, to_lab
 from zcode.segmentation.hierarchy import Basins, RegionGraph, merge
 from zcode.segmentation.network import Weights
 
 HIDDEN, STEPS, BATCH = 24, 2500, 1024
-NEAR = 2.5  # pixels
+DRAWN = 60
 
 
-def with_truth(basins: Basins, example: Example) -> RegionGraph:
-    """Add a last sum to each border: how much of it runs near the average human's boundaries."""
-    near = np.mean(
-        [ndimage.distance_transform_edt(~human.boundary) <= NEAR for human in example.humans], axis=0
-    )
-    agreed = np.bincount(basins.border_of, basins.cracks.pick(near)[0])
-    return basins.graph._replace(border=np.vstack([basins.graph.border, agreed]))
+class Scene(NamedTuple):
+    """A graph whose last body sums are the areas shared with each human's `region_counts` regions."""
+
+    graph: RegionGraph
+    region_counts: list[int]
+
+    @classmethod
+    def of(cls, basins: Basins, humans: list[Human]) -> "Scene":
+        graph, count = basins.graph, basins.graph.body.shape[1]
+        shared = []
+        for human in humans:
+            cells = human.regions.astype(int) * count + basins.labels
+            shared.append(
+                np.bincount(cells.ravel(), minlength=(int(human.regions.max()) + 1) * count).reshape(
+                    -1, count
+                )
+            )
+        return cls(graph._replace(body=np.vstack([graph.body, *shared])), [len(areas) for areas in shared])
+
+    def borders_met(self, weights: Weights | None) -> np.ndarray:
+        """Every border of every round under the scorer so far: its features, length and truth."""
+        rows = []
+
+        def record(graph: RegionGraph) -> np.ndarray:
+            body, *shared = np.split(graph.body, -np.cumsum(self.region_counts[::-1])[::-1])
+            owners = np.array([areas.argmax(axis=0) for areas in shared])
+            # The share of humans who put most of the two sides in different regions.
+            truth = np.mean(owners[:, graph.one] != owners[:, graph.other], axis=0)
+            graph, length = graph._replace(body=body), graph.border[0]
+            rows.append(np.column_stack([learned.border_features(graph), length, truth]).astype(np.float32))
+            return learned.score_borders(graph, weights) if weights else graph.border[1] / length
+
+        merge(self.graph, record, learned.ROUNDS)
+        return np.concatenate(rows)
 
 
-def borders_met(graphs: list[RegionGraph], weights: Weights | None) -> np.ndarray:
-    """Every border of every round under the scorer so far: its features, length and truth."""
-    rows = []
-
-    def record(graph: RegionGraph) -> np.ndarray:
-        length, agreed = graph.border[0], graph.border[-1]
-        graph = graph._replace(border=graph.border[:-1])
-        rows.append(
-            np.column_stack([learned.border_features(graph), length, agreed / length]).astype(np.float32)
-        )
-        return learned.score_borders(graph, weights) if weights else graph.border[1] / length
-
-    for graph in graphs:
-        merge(graph, record, learned.ROUNDS)
-    return np.concatenate(rows)
+def drawn_example(random: np.random.Generator) -> Example:
+    """Flat shapes, perhaps grey, blurred or noisy: photographs show the scorer nothing so plain."""
+    height, width = random.integers(40, 240, 2)
+    y, x = np.mgrid[:height, :width]
+    shapes = np.zeros((height, width), int)
+    for label in range(1, random.integers(2, 9)):
+        offsets = np.abs([y - random.uniform(0, height), x - random.uniform(0, width)])
+        radius = np.exp(random.uniform(2, 4.5))
+        shapes[np.linalg.norm(offsets, random.choice([2, np.inf]), axis=0) < radius] = label
+    image = random.permuted(np.tile(np.linspace(10, 245, 8)[:, None], random.choice([1, 3])), axis=0)[shapes]
+    image = ndimage.gaussian_filter(image, random.choice([0, 1.2]), axes=(0, 1))
+    image = random.normal(image, random.choice([0, 3, 10])).clip(0, 255).astype(np.uint8)
+    return Example("drawn", image, [Human(Cracks.between(shapes).draw(), shapes)])
 
 
 def fit_scorer(rows: np.ndarray, random: np.random.Generator) -> Weights:
@@ -52,7 +81,8 @@ def fit_scorer(rows: np.ndarray, random: np.random.Generator) -> Weights:
     hidden, output = torch.nn.Linear(len(mean), HIDDEN), torch.nn.Linear(HIDDEN, 1)
     optimizer = torch.optim.AdamW([*hidden.parameters(), *output.parameters()], weight_decay=0.05)
     for step, batch in enumerate(random.choice(len(rows), (STEPS, BATCH), p=length / length.sum())):
-        logits = features[batch, 0] + output(hidden((features[batch] - mean) / scale).relu())[:, 0]
+        verdict = output(hidden((features[batch] - mean) / scale).relu())[:, 0].tanh()
+        logits = learned.corrected(features[batch, 0], verdict)
         optimizer.zero_grad()
         functional.binary_cross_entropy_with_logits(logits, truth[batch]).backward()
         optimizer.param_groups[0]["lr"] = 0.01 * (1 - step / STEPS)
@@ -69,9 +99,12 @@ def fit_scorer(rows: np.ndarray, random: np.random.Generator) -> Weights:
 def fit_merging(examples: list[Example], contrast: Contrast, network: Weights, seed: int) -> Weights:
     torch.manual_seed(seed)
     random = np.random.default_rng(seed)
-    graphs = [
-        with_truth(learned.find_basins(to_lab(each.image), 1, contrast, network), each) for each in examples
+    scenes = [
+        Scene.of(learned.find_basins(to_lab(each.image), 1, contrast, network), each.humans)
+        for each in [*examples, *(drawn_example(random) for _ in range(DRAWN))]
     ]
+    weights = None
     # The second fit sees the regions that the first one makes.
-    first = fit_scorer(borders_met(graphs, None), random)
-    return fit_scorer(borders_met(graphs, first), random)
+    for _ in range(2):
+        weights = fit_scorer(np.concatenate([scene.borders_met(weights) for scene in scenes]), random)
+    return weights

@@ -9,7 +9,7 @@ from PIL import Image
 
 import zcode
 from zcode.segmentation.cracks import Cracks
-from zcode.segmentation.methods import DEFAULT_THRESHOLDS
+from zcode.segmentation.methods import DEFAULT_THRESHOLD
 
 
 def load(path):
@@ -100,6 +100,6 @@ def test_a_bad_cut_is_wrong_usage(run, photo, options):
     assert options[0][2:] in run("segment", "in/photo.png", *options, exits=2).stderr
 
 
-def test_help_gives_the_true_defaults(run):
-    defaults = "{learned}; {zmerge} for zmerge".format(**DEFAULT_THRESHOLDS)
+def test_help_gives_the_true_default(run):
+    defaults = f"strong. [default: {DEFAULT_THRESHOLD}]"
     assert defaults in " ".join(run("segment", "--help").stdout.split())

@@ -74,7 +74,15 @@ def test_a_disc_is_found_by_default(method, outside, inside, noise):
     image = np.random.default_rng(0).normal(image, noise).clip(0, 255).astype(np.uint8)
     labels = zcode.segment(image, method=method)
     assert labels.max() == 2
-    assert agreement(labels == 1, truth) > 0.99
+    assert agreement(labels == 1, truth) > 0.98  # The rim is 1.2% of the image.
+
+
+@both_methods
+@pytest.mark.parametrize("side", [16, 200])
+def test_plain_blocks_are_found_by_default(method, side):
+    halves = np.tile(np.repeat([1, 2], side // 2), (side, 1))
+    for blocks in (halves, halves.T):
+        assert_array_equal(zcode.segment(np.uint8(90 * blocks), method=method), blocks)
 
 
 @both_methods

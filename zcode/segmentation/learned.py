@@ -2,6 +2,7 @@
 
 import functools
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from scipy.special import expit, logit
@@ -89,6 +90,12 @@ def score_borders(graph: RegionGraph, weights: Weights) -> Floats:
     """The chance that a person would keep each border."""
     features = border_features(graph)
     hidden = np.maximum(features @ weights["merge.hidden"] + weights["merge.hidden_bias"], 0)
-    scores = expit(features[:, 0] + hidden @ weights["merge.output"] + weights["merge.output_bias"])
+    verdict = np.tanh(hidden @ weights["merge.output"] + weights["merge.output_bias"])
+    scores = expit(corrected(features[:, 0], verdict))
     # A border through a perfectly flat area is an accident of the watershed.
     return np.where(graph.border[-1] > 0, scores, 0).astype(np.float64)
+
+
+def corrected(logits: Any, verdict: Any) -> Any:
+    """A verdict in [-1, 1] has limited say, so an image unlike any in training keeps its clear edges."""
+    return logits - 0.5 + 1.25 * verdict

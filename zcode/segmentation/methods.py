@@ -2,7 +2,7 @@
 
 from numbers import Real
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -16,8 +16,9 @@ if TYPE_CHECKING:
 
 Method = Literal["learned", "zmerge"]
 
-#: Each was chosen on BSDS500's training images.
-DEFAULT_THRESHOLDS = {"learned": 0.35, "zmerge": 0.5}
+METHODS = get_args(Method)
+#: For both methods it is near the threshold with the best region covering on BSDS500 train.
+DEFAULT_THRESHOLD = 0.5
 MAX_PIXELS = 64_000_000
 WEIGHTS = Path(__file__).with_name("weights.npz")
 
@@ -70,8 +71,7 @@ def segment(
     regions : int, optional
         Give this many regions, or all that there are if the image has fewer.
     threshold : float, optional
-        Keep the contours at least this strong, from 0 to 1. Without `regions`, the default is
-        0.35 for ``learned`` and 0.5 for ``zmerge``.
+        Keep the contours at least this strong, from 0 to 1. Without `regions`, the default is 0.5.
 
     Returns
     -------
@@ -88,7 +88,7 @@ def segment(
     hierarchy = _hierarchy(image, method, threads)
     if regions is not None:
         return hierarchy.cut_into(regions)
-    return hierarchy.cut_at(DEFAULT_THRESHOLDS[method] if threshold is None else threshold)
+    return hierarchy.cut_at(DEFAULT_THRESHOLD if threshold is None else threshold)
 
 
 def check_cut(regions: int | None, threshold: float | None) -> None:
@@ -109,8 +109,8 @@ def check_size(height: int, width: int) -> None:
 
 
 def _hierarchy(image: ArrayLike, method: Method, threads: int | None) -> "Hierarchy":
-    if method not in DEFAULT_THRESHOLDS:
-        raise OptionError(f"method {method!r} is unknown; use {' or '.join(DEFAULT_THRESHOLDS)}")
+    if method not in METHODS:
+        raise OptionError(f"method {method!r} is unknown; use {' or '.join(METHODS)}")
     threads = cores() if threads is None else whole_number("threads", threads, 1, 2**16)
     pixels = np.asarray(image)
     if pixels.ndim < 2 or pixels.shape[2:] not in [(), (1,), (3,)] or not pixels.size:

@@ -14,7 +14,7 @@ from zcode.errors import InputError
 from zcode.io.picture import full_scale
 from zcode.jobs.recipe import Recipe
 from zcode.jobs.safety import digest
-from zcode.segmentation.methods import DEFAULT_THRESHOLDS, WEIGHTS, Method, check_cut, contours, segment
+from zcode.segmentation.methods import DEFAULT_THRESHOLD, WEIGHTS, Method, check_cut, contours, segment
 
 #: Raise it when a change to a method alters its results, so that old outputs stop counting as up to date.
 _REVISION = 1
@@ -61,7 +61,7 @@ class Segmenting(Recipe):
 
     @property
     def settings(self) -> dict[str, Any]:
-        threshold = DEFAULT_THRESHOLDS[self.method] if self.threshold is None else self.threshold
+        threshold = DEFAULT_THRESHOLD if self.threshold is None else self.threshold
         cut = {"regions": self.regions} if self.regions else {"threshold": threshold}
         return {**_method_settings(self.method), **cut, "render": self.render}
 

@@ -14,7 +14,7 @@ from zcode.cli.commands.contours import sources_and_method
     "--threshold",
     type=float,
     metavar="0..1",
-    help="Keep contours at least this strong.  [default: 0.35; 0.5 for zmerge]",
+    help="Keep contours at least this strong.  [default: 0.5]",
 )
 @options.choice(
     "--render", ("labels", "overlay", "mean"), "Labels, outlines on the image, or mean colours.", "labels"
