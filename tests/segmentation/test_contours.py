@@ -4,9 +4,10 @@ import subprocess
 import sys
 from itertools import pairwise
 
+import higra
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 from scipy import ndimage
 from skimage import measure
@@ -145,6 +146,17 @@ def test_watershed_tiles_leave_no_seams(photo, method, monkeypatch):
     tiled = zcode.segment(photo, method=method)
     assert tiled.max() == whole.max()
     assert np.mean(tiled == whole) > 0.995
+
+
+@pytest.mark.parametrize("limit", [0.1, 0.4, np.inf])
+def test_linkage_shortcuts_change_no_height(limit):
+    random = np.random.default_rng(0)
+    graph = hierarchy.Basins.of(random.random((30, 40)), [], []).graph
+    scores = random.random(len(graph.one))
+    whole = higra.UndirectedGraph(graph.body.shape[1])
+    whole.add_edges(graph.one, graph.other)
+    expected = higra.saliency(*higra.binary_partition_tree_average_linkage(whole, scores, graph.border[0]))
+    assert_allclose(graph.average_linkage(scores, limit).clip(0, limit), expected.clip(0, limit))
 
 
 def test_bands_do_not_change_the_cues():

@@ -64,10 +64,9 @@ def gather(collection: Collection) -> dict[str, list[Source]]:
 
 def pair(predictions: dict[str, list[Source]], names: Iterable[str]) -> dict[str, list[Source]]:
     """The prediction for each name. It may carry a tag, as `cat.contours.png` does for `cat`."""
-    tagged: dict[str, list[str]] = {}
+    choices: dict[str, list[str]] = {name: [] for name in names}
     for name in predictions:
-        tagged.setdefault(name.rpartition(".")[0], []).append(name)
-    choices = {name: [name] if name in predictions else tagged.get(name, []) for name in names}
+        choices.get(name if name in choices else name.rpartition(".")[0], []).append(name)
     if missing := [name for name, options in choices.items() if not options]:
         listed = ", ".join(missing[:5]) + (", ..." if len(missing) > 5 else "")
         raise InputError(
@@ -107,6 +106,8 @@ def read_prediction(name: str, sources: list[Source], reading: Reading) -> Conto
         if variable == "segs":
             return [_picture(labels, str(sources[0])) for labels in value.ravel()]
         doubled = _strengths(_picture(value, str(sources[0])), name, True)
+        if min(doubled.shape) < 3 or not all(side % 2 for side in doubled.shape):
+            raise InputError(f"{sources[0]}: ucm2 must have shape (2H + 1, 2W + 1), not {doubled.shape}")
         return ContourMap(doubled[2::2, 2::2], Cracks(doubled[1::2, 2:-1:2], doubled[2:-1:2, 1::2]))
     pictures = [_picture(source, name) for source in sources]
     if reading.kind == "labels":

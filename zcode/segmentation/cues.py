@@ -12,7 +12,7 @@ from skimage.color import rgb2lab
 from zcode.coding.encode import encode
 from zcode.threads import for_each
 
-Planes = NDArray[np.float32]  # (channels, H, W)
+Planes = NDArray[np.floating[Any]]  # (channels, H, W), in 32 bits
 Contrast = Callable[[Planes], Planes]
 
 _LEVELS_PER_LAB_UNIT = 2.55
@@ -116,7 +116,7 @@ def pad_to_multiple(planes: Planes, multiple: int) -> Planes:
     return np.pad(planes, [(0, 0), *((0, -side % multiple) for side in planes.shape[1:])], mode="edge")
 
 
-def enlarge(plane: NDArray[np.float32], factor: int) -> NDArray[np.float32]:
+def enlarge(plane: Planes, factor: int) -> Planes:
     """Bilinear enlargement."""
     size = (plane.shape[1] * factor, plane.shape[0] * factor)
     return np.asarray(Image.fromarray(plane).resize(size, Image.Resampling.BILINEAR))

@@ -37,11 +37,32 @@ class RegionGraph(NamedTuple):
         border = _sum_by(fate + 1, self.border, len(one) + 1)[:, 1:]
         return RegionGraph(one, other, border, _sum_by(groups, self.body, count)), fate
 
-    def average_linkage(self, scores: Floats) -> Floats:
-        """The height at which each border goes, if the weakest always goes next."""
-        graph = _higra_graph(self.one, self.other, self.body.shape[1])
-        tree, heights = higra.binary_partition_tree_average_linkage(graph, scores, self.border[0])
-        return heights[tree.lowest_common_ancestor_preprocess().lca(self.one, self.other)]
+    def average_linkage(self, scores: Floats, limit: float) -> Floats:
+        """The height at which each border goes, if the weakest always goes next. Exact up to `limit`.
+
+        Each merge costs Higra a visit to all the region's neighbours, which is quadratic for a
+        background full of spots. So it gets only the borders whose height is in doubt: merges stay
+        inside the groups that weak borders connect, and a region's only border goes at its own score.
+        """
+        groups = self.join(scores <= limit)
+        is_inside = groups[self.one] == groups[self.other]
+        ends = np.stack([self.one, self.other])
+        neighbours = np.bincount(ends[:, is_inside].ravel(), minlength=len(groups))
+        in_doubt = is_inside & (neighbours[ends] > 1).all(axis=0)
+        heights = np.where(is_inside, scores, np.inf)
+        if in_doubt.any():
+            regions, ends = np.unique(ends[:, in_doubt], return_inverse=True)
+            # Higra needs a connected graph, so borders that go last chain the groups together.
+            chain = np.unique(groups[regions], return_index=True)[1]
+            one, other = np.hstack([ends, [chain[:-1], chain[1:]]])
+            last = np.full(len(chain) - 1, scores.max() + 1)
+            tree, altitudes = higra.binary_partition_tree_average_linkage(
+                _higra_graph(one, other, len(regions)),
+                np.concatenate([scores[in_doubt], last]),
+                np.concatenate([self.border[0, in_doubt], last]),
+            )
+            heights[in_doubt] = altitudes[tree.lowest_common_ancestor_preprocess().lca(*ends)]
+        return heights
 
     def join(self, is_open: NDArray[np.bool_]) -> Indices:
         """Group the regions that the open borders connect."""
@@ -103,12 +124,14 @@ class Hierarchy(NamedTuple):
 def merge(graph: RegionGraph, score: Scorer, limits: Iterable[float]) -> Floats:
     """Each round scores the borders afresh, then merges up to its limit. Return every border's height."""
     heights = np.zeros(len(graph.one))
-    standing = now = np.arange(len(graph.one))
+    # The first borders that still stand, and the present border that each is part of.
+    standing: Indices = np.arange(len(graph.one))
+    now = standing
     floor = 0.0
     for limit in (*limits, np.inf):
         if not len(standing):
             break
-        linkage = graph.average_linkage(score(graph))
+        linkage = graph.average_linkage(score(graph), limit)
         graph, fate = graph.contract(graph.join(linkage <= limit))
         # A border now scored below the last limit must still outlast that round's, and keep its order.
         heights[standing] = np.maximum(linkage, floor + linkage / 1000)[now]

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from zcode.segmentation.cues import Planes
 from zcode.threads import for_each
 
-Maps = NDArray[np.float32]
+Maps = NDArray[np.floating[Any]]
 Weights = Mapping[str, NDArray[np.float32]]
 
 SCALES = 3
@@ -33,7 +33,7 @@ class Layers(Protocol):
 def inputs(lab: Planes, pyramid: list[Planes]) -> list[Maps]:
     """The maps that enter at half and at quarter size. Each 2×2 block at full size becomes channels."""
     full, half, quarter = pyramid
-    colours = (lab - np.float32([50, 0, 0]).reshape(3, 1, 1)) / 20
+    colours = (lab - np.array([50, 0, 0], np.float32).reshape(3, 1, 1)) / 20
     blocks = [planes[:, y::2, x::2] for planes in (colours, full / 2 - 0.5) for y in (0, 1) for x in (0, 1)]
     return [
         np.moveaxis(planes, 0, -1)
