@@ -11,7 +11,7 @@ import click
 import numpy as np
 import torch
 from common import CONTRASTS, load_split, score
-from fit_merging import fit_merging
+from fit_merging import DRAWN, fit_merging
 from fit_network import fit_network
 from threadpoolctl import threadpool_limits
 
@@ -47,6 +47,7 @@ def train(bsds: Path, output: Path, cues: str = "z", steps: int = STEPS, seed: i
         "data_terms": "for research, with citation",
         "images_fitted": len(fitted),
         "images_held_out": len(held_out),
+        "generated_images_for_merging": DRAWN,
         "parameters": sum(array.size for array in weights.values()),
         "trained_with": {"torch": torch.__version__, "numpy": np.__version__},
         "held_out": {
