@@ -69,7 +69,7 @@ class Study:
         epochs = max(4, round(settings.epochs * scale))  # One for each stage of the curriculum, at least.
         steps = settings.steps and max(1, round(settings.epochs * settings.steps * scale / epochs))
         settings = replace(settings, epochs=epochs, steps=steps)
-        extras = "-cl" * settings.curriculum + "-da" * settings.augment
+        extras = "-cl" * settings.curriculum + "-da" * settings.augment + "-jitter" * bool(settings.jitter)
         name = f"{settings.model}{extras}_{settings.pooling}_fold{settings.fold}_{self.preset}-x{scale:g}"
         if name not in self.reports:
             print(name, file=sys.stderr)
@@ -77,6 +77,10 @@ class Study:
                 self.cohort, self.folder / name, settings, device=self.device, progress=True
             )
         return name
+
+    def plain_run(self, **changes):
+        """Without the default's jitter, so that the rows without DA have no augmentation at all."""
+        return self.run(self.scale, jitter=0.0, **changes)
 
     def note(self, key, name):
         self.scores.setdefault(key, {}).update(self.reports[name]["test"])
@@ -87,7 +91,7 @@ class Study:
 
     def table4(self):
         for pooling in POOLINGS:
-            names = {row: self.run(self.scale, pooling=pooling, **changes) for row, changes in ROWS.items()}
+            names = {row: self.plain_run(pooling=pooling, **changes) for row, changes in ROWS.items()}
             for row, name in names.items():
                 self.note(("table4", row, pooling), name)
             models = [Model(self.folder / names[row], device=self.device) for row in VOTERS]
@@ -99,7 +103,7 @@ class Study:
     def cross_validate(self):
         for fold in FOLDS:
             for variant, changes in VARIANTS.items():
-                self.note(("folds", "2D U-Net", variant), self.run(self.scale, fold=fold, **changes))
+                self.note(("folds", "2D U-Net", variant), self.plain_run(fold=fold, **changes))
 
     def publish(self):
         with (
@@ -154,10 +158,7 @@ def defaults_table(scores, split):
     patients = scores["defaults", "2D U-Net", Settings.pooling]
     groups = {"fold 0": split["test"]}
     if len(patients) > len(split["test"]):
-        groups |= {
-            "all folds": patients,
-            "all but fold 0's validation": patients.keys() - set(split["validation"]),
-        }
+        groups["all folds"] = patients
     rows = [
         [group, str(len(names)), *(interval(dice(patients, region, names)) for region in REGIONS)]
         for group, names in groups.items()

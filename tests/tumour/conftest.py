@@ -86,7 +86,7 @@ def tiny():
             "steps": 3,
             "batch": 2,
         }
-        return choose_settings(**small | changes)
+        return choose_settings(**small | {"jitter": 0} | changes)
 
     return settings
 

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from zcode.errors import InputError
-from zcode.nn.tumour.batches import Batches, augment, degrade
+from zcode.nn.tumour.batches import Batches, augment, degrade, jitter
 from zcode.nn.tumour.brats import find_patient, find_patients, person
 from zcode.nn.tumour.cohort import load_cohort, split_patients
 from zcode.nn.tumour.scans import Examination
@@ -147,3 +147,14 @@ def test_the_papers_crop_is_in_millimetres_and_an_epoch_covers_it(cohort, tiny):
     paper = {"preset": "paper", "crop": (144, 160, 60), "steps": None, "batch": 1}
     assert Batches(scans, tiny(model="unet3d", **paper), 4).draw(0)[0].shape == (1, 4, 15, 36, 40)
     assert Batches(scans, tiny(**paper), 4).per_epoch == 15 * len(scans)
+
+
+def test_jitter_mirrors_labels_with_their_image_and_spares_the_background():
+    rng = np.random.default_rng(0)
+    ranks = torch.from_numpy(rng.integers(0, 4, (1, 9, 14), dtype=np.uint8))
+    results = [jitter(10.0 * ranks, ranks, 0.5, rng) for _ in range(20)]
+    for image, moved in results:
+        assert torch.equal(image.unique(return_inverse=True)[1], moved.long())
+        assert not image[moved == 0].any()
+    assert len({moved.numpy().tobytes() for _, moved in results}) == 4
+    assert np.std([np.log(float(image.max()) / 30) for image, _ in results]) == pytest.approx(0.5, abs=0.2)

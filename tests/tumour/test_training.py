@@ -30,7 +30,7 @@ def test_the_loss_falls(tmp_path, cohort, tiny, model):
 @pytest.mark.parametrize(("stop", "seconds"), [(4, 1e9), (2, -1)], ids=["from an epoch", "within one"])
 @pytest.mark.parametrize("model", MODELS)
 def test_a_resumed_run_equals_an_uninterrupted_one(tmp_path, monkeypatch, cohort, tiny, model, stop, seconds):
-    settings = tiny(model=model, curriculum=True, augment=True, **MODELS[model])
+    settings = tiny(model=model, curriculum=True, augment=True, jitter=0.5, **MODELS[model])
     train(cohort, tmp_path / "whole", settings, device="cpu")
     draw = Batches.draw
 

@@ -30,6 +30,7 @@ def _choice(name: str, *choices: str, help: str) -> Any:
 @click.option("--steps", type=int, help="Steps in an epoch.")
 @click.option("--batch", type=int, help="Crops in a step.")
 @click.option("--learning-rate", type=float, help="AdamW's peak rate.")
+@click.option("--jitter", type=float, help="Mirror every sample and vary its contrast by this much.")
 @click.option("--speck", type=float, metavar="ML", help="Drop smaller islands beside the main tumour.")
 @click.option("--seed", type=int, help="Decides the split, first weights and crops.  [default: 0]")
 @click.option("--folds", type=int, help="Hold one patient in this many out for the test.  [default: 5]")

@@ -1,6 +1,7 @@
 """U-Nets in two and three dimensions."""
 
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -107,23 +108,17 @@ class UNet3d(UNet):
         super().__init__(3, in_channels, out_channels, pooling, width, depth, batch_norm)
 
 
-class MultiScaleUNet2d(UNet):
+class MultiScaleUNet2d(UNet2d):
     """`UNet2d` behind the paper's multi-scale block: 40 maps, pooled at windows 1, 3, 5 and 9.
 
     `pooling` applies to the block too, so that "max" and "strided" are controls with the same weights.
+    Other options are those of `UNet2d`.
     """
 
     def __init__(
-        self,
-        in_channels: int = 4,
-        out_channels: int = 3,
-        *,
-        pooling: str = "max-max",
-        width: int = 64,
-        depth: int = 5,
-        batch_norm: bool = False,
+        self, in_channels: int = 4, out_channels: int = 3, *, pooling: str = "max-max", **options: Any
     ) -> None:
-        super().__init__(2, SCALE_MAPS, out_channels, pooling, width, depth, batch_norm)
+        super().__init__(SCALE_MAPS, out_channels, pooling=pooling, **options)
         control = pooling in ("max", "strided")
         self.scales = MultiScaleZPool2d(in_channels, SCALE_MAPS, reduce="max-max" if control else pooling)
         if control:

@@ -41,11 +41,13 @@ class Batches:
     def draw(self, step: int, stage: int = 0) -> tuple[Tensor, Tensor]:
         """Make the batch of `step`. A cascade's later stages get smaller crops, in the region before."""
         settings = self.settings
-        placing, degrading, augmenting = np.random.default_rng([settings.seed, step, stage]).spawn(3)
+        placing, degrading, augmenting, varying = np.random.default_rng([settings.seed, step, stage]).spawn(4)
         factor = CURRICULUM[step * len(CURRICULUM) // self.total]
         images, ranks = [], []
         for _ in range(settings.batch):
             image, rank = self._sample(placing, stage)
+            if settings.jitter:
+                image, rank = jitter(image, rank, settings.jitter, varying)
             if settings.curriculum and degrading.random() < TOUCHED:
                 image = degrade(image, factor)
             if settings.augment and augmenting.random() < TOUCHED:
@@ -90,6 +92,16 @@ def _cut(array: NDArray[Any], start: NDArray[np.intp], size: NDArray[np.intp]) -
     crop = np.zeros((*size, array.shape[3]), array.dtype)
     crop[tuple(map(slice, low - start, high - start))] = array[tuple(map(slice, low, high))]
     return torch.from_numpy(crop).movedim(-1, 0)
+
+
+def jitter(image: Tensor, ranks: Tensor, spread: float, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
+    """Mirror both ``(channel, ...)`` tensors, and give each modality another scanner's contrast."""
+    axes = [axis for axis in range(1, image.ndim) if rng.random() < 0.5]
+    image, ranks = image.flip(axes), ranks.flip(axes)
+    shape = (3, len(image), *[1] * (image.ndim - 1))
+    bright, dark, shift = torch.from_numpy(spread * rng.standard_normal(shape, np.float32))
+    varied = image.clamp(min=0) * bright.exp() + image.clamp(max=0) * dark.exp() + shift / 2
+    return varied * image.sign().abs(), ranks
 
 
 def degrade(image: Tensor, factor: int) -> Tensor:

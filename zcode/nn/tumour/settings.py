@@ -16,7 +16,7 @@ VIEWS = {"axial": (2,), "all": (2, 1, 0)}  # The RAS axes to slice along.
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """A run's settings; docs/tumour.md describes each. The defaults are the quick 2-D U-Net's."""
+    """A run's settings; docs/tumour.md describes each, and `choose_settings` applies a preset."""
 
     model: str = "unet2d"
     pooling: str = "max-max"
@@ -32,6 +32,7 @@ class Settings:
     learning_rate: float = 1e-2
     cross_entropy: float = 1.0  # Its weight beside the Dice loss.
     speck: float = 1.0  # Millilitres: smaller islands beside the main tumour are dropped.
+    jitter: float = 0.0  # The spread of every sample's random contrast; above 0, it is mirrored too.
     curriculum: bool = False
     augment: bool = False
     seed: int = 0
@@ -53,6 +54,7 @@ class Settings:
             "learning_rate": (1e-9, 1),
             "cross_entropy": (0, 100),
             "speck": (0, 1000),
+            "jitter": (0, 1),
             "seed": (0, 2**32 - 1),
             "folds": (2, math.inf),
             "fold": (0, self.folds - 1),
@@ -88,8 +90,8 @@ _PAPER = {
 _PAPER_2D = _PAPER | {"width": 64, "depth": 5, "batch_norm": False, "views": "axial", "epochs": 300}
 PRESETS: dict[str, dict[str, dict[str, Any]]] = {
     "quick": {
-        "unet2d": {},
-        "multiscale": {},
+        "unet2d": {"jitter": 0.55},
+        "multiscale": {"jitter": 0.55},
         "unet3d": {"crop": (64, 64, 64), "views": "axial", "batch": 2, "steps": 200, "learning_rate": 3e-3},
         "cascade": {"crop": (96, 96, 16), "depth": 1, "batch": 2, "steps": 350},
     },
