@@ -9,9 +9,24 @@ if TYPE_CHECKING:
     from zcode.coding.encode import encode
     from zcode.coding.fibonacci import decompose, partitions
     from zcode.coding.window import footprint
+    from zcode.evaluation import evaluate
+    from zcode.segmentation import contours, segment
+    from zcode.texture import describe
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "OptionError", "ZcodeError", "decompose", "encode", "footprint", "partitions"]
+__all__ = [
+    "InputError",
+    "OptionError",
+    "ZcodeError",
+    "contours",
+    "decompose",
+    "describe",
+    "encode",
+    "evaluate",
+    "footprint",
+    "partitions",
+    "segment",
+]
 
 _HOMES = {
     "contours": "zcode.segmentation",
