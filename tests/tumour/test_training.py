@@ -13,6 +13,7 @@ from zcode.nn.tumour import training
 from zcode.nn.tumour.batches import Batches
 from zcode.nn.tumour.checkpoints import load_checkpoint
 from zcode.nn.tumour.cohort import load_cohort
+from zcode.nn.tumour.hardware import choose_device
 from zcode.nn.tumour.prediction import Model
 from zcode.nn.tumour.settings import PRESETS
 from zcode.nn.tumour.training import train
@@ -174,3 +175,9 @@ def test_maps_of_two_slices_train_in_float32(tmp_path, cohort, tiny, model, dept
             layer.register_forward_hook(lambda _, __, maps: seen.add((maps.shape[2], maps.dtype)))
     trainer.fit(progress=False)
     assert {dtype for thickness, dtype in seen if thickness == 2} == {torch.float32}
+
+
+def test_an_apple_gpu_is_not_chosen_by_default(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
+    assert choose_device(None).type == "cpu"

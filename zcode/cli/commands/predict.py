@@ -18,7 +18,7 @@ _new = click.Path(dir_okay=False, path_type=Path)
 @click.option("--overlay", type=_new, help="Also draw three slices through the tumour, as a .png.")
 @click.option("--truth", type=_existing, help="Labels to score against.  [default: the scan's seg file]")
 @click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="Decides tied votes.")
-@click.option("--device", help="cpu, cuda, cuda:1, mps...  [default: a GPU if there is one]")
+@click.option("--device", help="cpu, cuda, cuda:1...  [default: a CUDA GPU if there is one]")
 @click.option("--json", "as_json", is_flag=True, help="Print the output's path and the scores as JSON.")
 @options.force
 @options.quiet

@@ -35,7 +35,7 @@ def _choice(name: str, *choices: str, help: str) -> Any:
 @click.option("--seed", type=int, help="Decides the split, first weights and crops.  [default: 0]")
 @click.option("--folds", type=int, help="Hold one patient in this many out for the test.  [default: 5]")
 @click.option("--fold", type=int, help="Which of those parts to hold out.  [default: 0]")
-@click.option("--device", help="cpu, cuda, cuda:1, mps...  [default: a GPU if there is one]")
+@click.option("--device", help="cpu, cuda, cuda:1...  [default: a CUDA GPU if there is one]")
 @options.quiet
 def train(data: Path, output: Path, device: str | None, quiet: bool, **given: Any) -> None:
     """Train a brain tumour segmenter on a BraTS folder.

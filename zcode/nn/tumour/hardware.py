@@ -10,9 +10,10 @@ from zcode.errors import InputError, OptionError
 
 
 def choose_device(name: str | None) -> torch.device:
-    """Return the named device, or else a CUDA or Apple GPU if there is one, or else the CPU."""
+    """Return the named device, or else a CUDA GPU if there is one, or else the CPU."""
     if name is None:
-        name = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+        # Never Apple's MPS by default: Z pooling quantises in float64, which it lacks.
+        name = "cuda" if torch.cuda.is_available() else "cpu"
     try:
         torch.ones(1, device=name).item()
     except (RuntimeError, AssertionError, ImportError) as error:
