@@ -30,13 +30,13 @@ def on_terminal() -> bool:
     return sys.stderr.isatty()
 
 
-def with_progress(items: Iterable[T], total: int, *, unit: str = "file", quiet: bool = False) -> Iterator[T]:
+def with_progress(items: Iterable[T], total: int, *, quiet: bool = False) -> Iterator[T]:
     """`items`, with a progress bar where there are several and someone is watching."""
     if quiet or total < 2 or not on_terminal():
         return iter(items)
     from tqdm import tqdm
 
-    return iter(tqdm(items, total=total, unit=unit, leave=False))
+    return iter(tqdm(items, total=total, unit="file", leave=False))
 
 
 def report(

@@ -51,11 +51,10 @@ def halo(shape: Sequence[int], region: Region, window: Window, mode: str) -> tup
 
 
 def picked(image: NDArray[Any], picks: list[Any]) -> NDArray[Any]:
-    part = image[tuple(pick if isinstance(pick, slice) else slice(None) for pick in picks)]
-    wrapped = [axis for axis, pick in enumerate(picks) if not isinstance(pick, slice)]
-    if len(wrapped) > 1:
+    # NumPy would pair up two arrays of indices, where every combination is wanted.
+    if sum(not isinstance(pick, slice) for pick in picks) > 1:
         return image[np.ix_(*(np.r_[pick] for pick in picks))]
-    return part[(slice(None),) * wrapped[0] + (picks[wrapped[0]],)] if wrapped else part
+    return image[tuple(picks)]
 
 
 def slices(region: Region) -> tuple[slice, ...]:

@@ -63,6 +63,6 @@ class Coder(NamedTuple):
 @functools.lru_cache(64)
 def _task(coder: Coder, scale: Scale) -> tuple[Task, np.dtype[Any]]:
     total_type = coder._total_type(scale.level_type) if coder.operator.outer == "sum" else scale.level_type
-    fill = scale.level(coder.cval) if coder.mode == "constant" else 0
+    fill = scale.level(coder.cval) if coder.mode == "constant" else -1 if coder.mode == "ignore" else 0
     depths = 8 * scale.level_type.itemsize, 8 * total_type.itemsize
     return Task(coder.operator, *depths, coder.window, coder.mode, fill), coder.code_type(scale)

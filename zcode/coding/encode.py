@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from zcode.checks import thread_count, whole_number
 from zcode.coding.coder import Coder
 from zcode.coding.operators import Operator
-from zcode.coding.scale import ScaleRequest, whole_number
+from zcode.coding.scale import ScaleRequest
 from zcode.coding.window import Window, WindowLike
 from zcode.errors import InputError
-from zcode.threads import cores
 
 _PLAIN = frozenset({int, float, str, type(None)})
 
@@ -103,13 +103,12 @@ def encode(
     # Only plain values make safe keys: the footprint (True, True) equals the window (1, 1).
     plain = _PLAIN.issuperset(map(type, options))
     coder = (_remembered_coder if plain else _coder)(*options, saturate=bool(saturate))
-    if threads is not None:
-        threads = whole_number("threads", threads, 1, 2**16)
     if lazy:
         from zcode.coding.lazy import code_lazily
 
-        return code_lazily(coder, array, threads or 1)
-    return coder.code(array, threads or cores())
+        # Dask already shares the blocks among its own threads.
+        return code_lazily(coder, array, 1 if threads is None else thread_count(threads))
+    return coder.code(array, thread_count(threads))
 
 
 def _coder(

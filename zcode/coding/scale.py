@@ -3,12 +3,12 @@
 import math
 from collections.abc import Callable, Iterable
 from numbers import Real
-from operator import index
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from zcode.checks import whole_number
 from zcode.coding.fibonacci import LARGEST
 from zcode.coding.rule import quantise
 from zcode.errors import InputError, OptionError
@@ -140,9 +140,3 @@ def overall(parts: Iterable[Extremes]) -> Extremes:
 
 def unsigned_for(largest: int) -> np.dtype[Any]:
     return np.min_scalar_type(largest)
-
-
-def whole_number(option: str, given: Any, least: int, most: int) -> int:
-    if not (hasattr(given, "__index__") and least <= index(given) <= most):
-        raise OptionError(f"{option} {given!r} cannot be used; give a whole number from {least} to {most}")
-    return index(given)

@@ -6,14 +6,14 @@ import numpy as np
 from numpy.typing import NDArray
 from tqdm import tqdm
 
-from zcode.coding.scale import whole_number
+from zcode.checks import thread_count, whole_number
 from zcode.errors import InputError, OptionError
 from zcode.evaluation import sources
 from zcode.evaluation.boundaries import boundary_scores, count_matches
 from zcode.evaluation.regions import Partitions, RegionCounts, compare_regions, region_scores
 from zcode.evaluation.sources import Array, Collection, ContourMap, Human, Kind
 from zcode.segmentation.cracks import Cracks
-from zcode.threads import cores, for_each
+from zcode.threads import for_each
 
 MAX_THRESHOLDS = 1000
 
@@ -74,7 +74,7 @@ def evaluate(
     (1.0, 0.5)
     """
     thresholds = whole_number("thresholds", thresholds, 1, MAX_THRESHOLDS)
-    threads = cores() if threads is None else whole_number("threads", threads, 1, 2**16)
+    threads = thread_count(threads)
     for kind in (prediction_kind, truth_kind):
         if kind not in (None, "contours", "labels"):
             raise OptionError(f"a kind is 'contours' or 'labels', not {kind!r}")

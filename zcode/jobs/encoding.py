@@ -2,7 +2,6 @@
 
 import functools
 import hashlib
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -106,10 +105,11 @@ class Encoding(Recipe):
             alike = (r.pixels for r in rasters if self.scaling.quantises(r.pixels.dtype) == quantised)
             return overall(map(extremes, alike))
 
-        def measurer(dtype: np.dtype[Any]) -> Callable[[], Extremes]:
-            return lambda: measure(self.scaling.quantises(dtype))
+        def scale(raster: io.Raster) -> Scale:
+            dtype = raster.pixels.dtype
+            return self.coder(raster).scale(dtype, lambda: measure(self.scaling.quantises(dtype)))
 
-        return [self.coder(r).scale(r.pixels.dtype, measurer(r.pixels.dtype)) for r in rasters]
+        return list(map(scale, rasters))
 
     def chosen(self, scale: Scale) -> dict[str, Any]:
         """What the data decided, where the options did not."""

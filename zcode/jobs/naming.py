@@ -41,9 +41,11 @@ class Naming:
             raise OptionError(f"{output} is a file; give -o a folder")
         suffix = OUTPUT_SUFFIXES[kind][0] if kind else None
         if template.lower().endswith(IMAGE_SUFFIXES):
-            if format_named(template) != (kind or format_named(template)):
+            named = format_named(template)
+            if kind and kind != named:
                 raise OptionError(f"{template} is not named like a {kind} file; leave out --format")
-            template, suffix = split_name(f"_{template}")[0][1:], split_name(f"_{template}")[1]
+            suffix = split_name(f"_{template}")[1]  # The prefix keeps ".png" from passing for a stem.
+            template = template.removesuffix(suffix)
         _check_template(template, ["stem", "ext", "name", *(fields or {})])
         return cls(template, folder, suffix, fields or {})
 

@@ -39,7 +39,7 @@ BLOCK_BYTES = 2**24
 
 class StreamedCodes:
     def __init__(self, recipe: Encoding, path: Path, name: str, engine: Engine) -> None:
-        self.recipe, self.engine, self.to_tiff = recipe, engine, format_named(name) == "tiff"
+        self.engine, self.to_tiff = engine, format_named(name) == "tiff"
         self.source = source = TiledSource(path)
         check_size(source.shape, recipe.max_pixels or MAX_STREAMED_PIXELS)
         check_size(source.chunks, MAX_PIXELS)

@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, Literal, get_args
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from zcode.coding.scale import whole_number
+from zcode.checks import thread_count, whole_number
 from zcode.errors import InputError, OptionError
-from zcode.threads import cores
 
 if TYPE_CHECKING:
     from zcode.segmentation.hierarchy import Hierarchy
@@ -111,7 +110,7 @@ def check_size(height: int, width: int) -> None:
 def _hierarchy(image: ArrayLike, method: Method, threads: int | None) -> "Hierarchy":
     if method not in METHODS:
         raise OptionError(f"method {method!r} is unknown; use {' or '.join(METHODS)}")
-    threads = cores() if threads is None else whole_number("threads", threads, 1, 2**16)
+    threads = thread_count(threads)
     pixels = np.asarray(image)
     if pixels.ndim < 2 or pixels.shape[2:] not in [(), (1,), (3,)] or not pixels.size:
         raise InputError(

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from zcode.checks import thread_count
 from zcode.coding.operators import choose
-from zcode.coding.scale import whole_number
 from zcode.texture import comparators, histograms, planes
-from zcode.threads import cores, for_each
+from zcode.threads import for_each
 
 
 class _Descriptor(NamedTuple):
@@ -85,7 +85,7 @@ def describe(
     True
     """
     _, count, weight = _named(descriptor)
-    workers = cores() if threads is None else whole_number("threads", threads, 1, 2**16)
+    workers = thread_count(threads)
     cut = planes.cut(image, mask, channel_axis)
     total: Any = 0
     adding = threading.Lock()

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from zcode.coding.scale import Scale, ScaleRequest, extremes, whole_number
+from zcode.checks import whole_number
+from zcode.coding.scale import Scale, ScaleRequest, extremes
 from zcode.errors import InputError
 
 #: Pixels, and which of them count: None for all.

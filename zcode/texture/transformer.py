@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, TransformerMixin
 
-from zcode.coding.scale import whole_number
+from zcode.checks import thread_count
 from zcode.errors import InputError
 from zcode.texture.descriptors import describe, feature_names
-from zcode.threads import cores, for_each
+from zcode.threads import for_each
 
 
 class TextureDescriptor(TransformerMixin, BaseEstimator):
@@ -46,7 +46,7 @@ class TextureDescriptor(TransformerMixin, BaseEstimator):
     def transform(self, X: Iterable[ArrayLike]) -> NDArray[np.float64]:
         images = list(X)
         rows = np.empty((len(images), len(feature_names(self.descriptor))))
-        threads = cores() if self.threads is None else whole_number("threads", self.threads, 1, 2**16)
+        threads = thread_count(self.threads)
 
         def fill(index: int) -> None:
             try:

@@ -181,7 +181,7 @@ class Ring:
                 task.operator, task.depth, task.total_depth, task.depth == 8 and permutes.available()
             ),
             code_size=self.code_type.itemsize,
-            fill=-1 if task.mode == "ignore" else task.fill,
+            fill=task.fill,
             absent=self.rule.absent,
             slots=int(np.dot(np.subtract(window.shape[:axis], 1), row_strides)) + 1,
             pitch=pitch,

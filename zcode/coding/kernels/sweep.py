@@ -235,7 +235,7 @@ class Sweep:
                 rows,
                 columns,
                 task.window.margins[-1][0],
-                -1 if task.mode == "ignore" else task.fill,
+                task.fill,
                 centres[at],
                 codes[at],
                 _score_tables(task.operator),

@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 
 from torch import Tensor
 
+from zcode.checks import whole_number
 from zcode.coding.operators import Operator, choose
 from zcode.coding.rule import Rule
-from zcode.coding.scale import DEFAULT_LEVELS, ScaleRequest, whole_number
+from zcode.coding.scale import DEFAULT_LEVELS, ScaleRequest
 from zcode.errors import InputError, OptionError
 from zcode.nn.pooling.windows import Axis
 
