@@ -84,6 +84,21 @@ def test_a_bare_rgb_array_is_one_image(run, photo):
     assert_array_equal(np.load("photo.labels.npy"), zcode.segment(photo))
 
 
+def test_a_declared_volume_three_pixels_wide_is_not_colour(run, photo):
+    volume = photo[:4]
+    tifffile.imwrite("thin.tif", volume, photometric="minisblack", metadata={"axes": "ZYX"})
+    run("contours", "thin.tif", "--depth", "float")
+    assert_array_equal(tifffile.imread("thin.contours.tif"), [zcode.contours(plane) for plane in volume])
+
+
+@pytest.mark.parametrize(("names", "shape"), [(None, (4, 128)), ("zyx", (4, 128, 3))])
+def test_a_zarr_array_is_colour_only_if_it_names_no_axes(run, photo, names, shape):
+    zarr = pytest.importorskip("zarr")
+    zarr.create_array("thin.zarr", data=photo[:4], dimension_names=names and list(names))
+    run("contours", "thin.zarr", "-o", "out.npy")
+    assert np.load("out.npy").shape == shape
+
+
 def test_only_what_is_visible_is_segmented(run):
     logo = np.zeros((80, 80, 4), np.uint8)
     logo[:, :10, :3] = 255

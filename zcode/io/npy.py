@@ -19,7 +19,7 @@ def read(path: Path, kind: str, max_pixels: int) -> Picture:
         held = "pickled objects, which are unsafe to load" if dtype.hasobject else f"values of type {dtype}"
         raise InputError(f"it holds {held}; save an array of integers or floats")
     check_size(shape, max_pixels)
-    return Picture([Raster(np.load(path, allow_pickle=False), unnamed_axes(len(shape)))])
+    return Picture([Raster(np.load(path, allow_pickle=False), unnamed_axes(len(shape)), is_bare=True)])
 
 
 def read_record(path: Path) -> str:

@@ -30,6 +30,8 @@ class Raster:
     spacing: dict[str, float] = field(default_factory=dict)
     #: Geometry in the source format's own terms, by format, for a writer of the same format.
     native: dict[str, Any] = field(default_factory=dict)
+    #: The file names no axes, so `axes` is only a presumption.
+    is_bare: bool = False
 
     def with_pixels(self, pixels: NDArray[Any]) -> "Raster":
         """Other values on the same grid; a further, last axis is RGB."""

@@ -43,11 +43,12 @@ class Layout:
         self.axes = "".join(_LETTERS.get(str(name).lower(), "Q") for name in names)
         if "S" in self.axes[:-1] or (self.axes.endswith("S") and node.shape[-1] > 4):
             self.axes = self.axes.replace("S", "C")
-        if "X" not in self.axes:
+        self.is_bare = "X" not in self.axes
+        if self.is_bare:
             self.axes = unnamed_axes(node.ndim)
 
     def raster(self, stored: Any) -> Raster:
-        return of_samples(stored, self.axes.removesuffix("S"), spacing=self.spacing)
+        return of_samples(stored, self.axes.removesuffix("S"), spacing=self.spacing, is_bare=self.is_bare)
 
 
 def array_of(store: Any) -> Any:

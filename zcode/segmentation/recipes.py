@@ -100,8 +100,8 @@ def _method_settings(method: Method) -> dict[str, Any]:
 def _plane_by_plane(picture: io.Picture, work: Callable[[NDArray[Any]], NDArray[Any]]) -> io.Picture:
     rasters, planes = [], 0
     for raster in picture.rasters:
-        if raster.axes == "ZYX" and raster.pixels.shape[-1] == 3:
-            raster = raster.with_channels(2)  # A bare (H, W, 3) array, as in `contours`.
+        if raster.is_bare and raster.pixels.shape[2:] == (3,):
+            raster = raster.with_channels(2)  # RGB, as in `contours`.
         if len(raster.spatial_axes()) < 2:
             raise InputError("it has one spatial axis, and contours need two; give an image")
         spatial, is_colour = raster.spatial_axes(2), raster.axes.endswith("S")
