@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from zcode.errors import InputError
-from zcode.nn.tumour.batches import Batches, augment, degrade, jitter
+from zcode.nn.tumour.batches import Batches, augment, degrade, jitter, obscure
 from zcode.nn.tumour.brats import find_patient, find_patients, person
 from zcode.nn.tumour.cohort import load_cohort, split_patients
 from zcode.nn.tumour.scans import Examination
@@ -158,3 +158,24 @@ def test_jitter_mirrors_labels_with_their_image_and_spares_the_background():
         assert not image[moved == 0].any()
     assert len({moved.numpy().tobytes() for _, moved in results}) == 4
     assert np.std([np.log(float(image.max()) / 30) for image, _ in results]) == pytest.approx(0.5, abs=0.2)
+
+
+@pytest.mark.parametrize("axes", [2, 3])
+def test_obscuring_fades_only_the_tumour_and_spares_the_background(axes):
+    ranks = torch.zeros((1, *[16] * axes), dtype=torch.uint8)
+    ranks[..., :6] = 1
+    image = torch.full((4, *[16] * axes), 100.0)
+    image[..., 14:] = 0
+    rng = np.random.default_rng(0)
+    results = torch.stack([obscure(image, ranks, 0.5, rng) for _ in range(30)])
+    assert float(results[..., :4].mean()) == pytest.approx(75, abs=4)
+    assert 0.1 < (results[..., 8:14] - 100).std() < 0.4
+    assert not results[..., 14:].any()
+
+
+def test_unaltered_batches_ignore_every_augmentation(cohort, tiny):
+    scans = list(cohort.scans.values())
+    plain, varied = (
+        Batches(scans, tiny(jitter=on / 2, augment=on, curriculum=on), 4) for on in (False, True)
+    )
+    torch.testing.assert_close(list(plain.unaltered(8)), list(varied.unaltered(8)), rtol=0, atol=0)

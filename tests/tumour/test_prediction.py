@@ -4,12 +4,15 @@ from pathlib import Path
 import nibabel
 import numpy as np
 import pytest
+import torch
 from numpy.testing import assert_array_equal
 from PIL import Image
 
 from zcode.nn.tumour.checkpoints import load_checkpoint, save_checkpoint
-from zcode.nn.tumour.prediction import specks, vote
+from zcode.nn.tumour.prediction import probabilities, specks, vote
 from zcode.nn.tumour.regions import decide, score
+from zcode.nn.tumour.scans import Scan
+from zcode.nn.tumour.settings import choose_settings
 
 
 @pytest.fixture
@@ -133,6 +136,16 @@ def test_specks_never_include_the_largest_island():
     mask = np.array([1, 0, 1, 1, 0, 1, 1, 1], bool)
     assert [int(specks(mask, size).sum()) for size in (0, 2, 100)] == [0, 1, 3]
     assert not specks(mask & False, 5).any()
+
+
+@pytest.mark.parametrize(("changes", "kept"), [({}, True), ({"speck": 1}, False)])
+def test_a_small_second_lesion_is_dropped_only_on_request(changes, kept):
+    image = np.full((16, 16, 16, 4), -1, np.float16)
+    image[:8, :8, :8] = image[12:14, 12:14, 12:14] = 1
+    network = torch.nn.Conv2d(4, 3, 1, bias=False)
+    torch.nn.init.ones_(network.weight)
+    found = decide(probabilities(network, choose_settings(**changes), Scan(image, None, 2)))
+    assert np.count_nonzero(found) == 8**3 + 2**3 * kept
 
 
 def test_a_version_1_checkpoint_still_segments(run, patient):

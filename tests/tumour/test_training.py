@@ -72,6 +72,22 @@ def test_training_and_validation_see_only_their_own_patients(tmp_path, monkeypat
     assert [len(learnt), len(validated), len(tested), len(learnt | validated | tested)] == [3, 1, 1, 5]
 
 
+@pytest.mark.parametrize("model", ["unet2d", "cascade"])
+def test_the_kept_batch_norms_fit_the_kept_weights(tmp_path, cohort, tiny, model):
+    trainer = training.Trainer(cohort, tmp_path, tiny(model=model, jitter=1), torch.device("cpu"))
+    trainer.fit(progress=False)
+    network = Model(tmp_path, device="cpu").network
+    stage, (convolution, norm, *_) = (
+        (2, network.stages[2].stem[0]) if model == "cascade" else (0, network.encoder[0])
+    )
+    with torch.no_grad():
+        maps = [
+            convolution(images) for images in trainer.batches.unaltered(training.CALIBRATION_BATCHES, stage)
+        ]
+    variance = torch.stack([batch.movedim(1, 0).flatten(1).var(1) for batch in maps]).mean(0)
+    torch.testing.assert_close(norm.running_var, variance, rtol=0.03, atol=0)
+
+
 def test_the_best_epoch_is_kept_not_the_last(tmp_path, monkeypatch, cohort, tiny):
     scores = ({region: {"dice": dice} for region in training.REGIONS} for dice in (0.2, 0.9, 0.5))
     monkeypatch.setattr(training, "mean_scores", lambda _: next(scores))
@@ -152,7 +168,7 @@ def test_the_table_command_fills_every_cell_and_resumes(tmp_path, monkeypatch, d
     tables = (tmp_path / "tables.md").read_text(encoding="utf-8")
     rows = list(csv.reader((tmp_path / "scores.csv").read_text().splitlines()))
     assert [sum(row[0] == part for row in rows) for part in ("table4", "folds")] == [7 * 3, 5 * 5]
-    assert "40 runs" in tables and "max-min − strided" in tables
+    assert "45 runs" in tables and "max-min − strided" in tables
     monkeypatch.setattr(Batches, "draw", None)
     main([str(data), "-o", str(tmp_path)])
     assert (tmp_path / "tables.md").read_text(encoding="utf-8") == tables

@@ -5,11 +5,13 @@ differ in pooling, curriculum or augmentation see the same crops in the same ord
 """
 
 import math
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from scipy import ndimage
 from torch import Tensor
 from torch.nn import functional
 
@@ -43,20 +45,26 @@ class Batches:
         settings = self.settings
         placing, degrading, augmenting, varying = np.random.default_rng([settings.seed, step, stage]).spawn(4)
         factor = CURRICULUM[step * len(CURRICULUM) // self.total]
-        images, ranks = [], []
+        samples = []
         for _ in range(settings.batch):
             image, rank = self._sample(placing, stage)
             if settings.jitter:
                 image, rank = jitter(image, rank, settings.jitter, varying)
+                image = obscure(image, rank, settings.jitter, varying)
             if settings.curriculum and degrading.random() < TOUCHED:
                 image = degrade(image, factor)
             if settings.augment and augmenting.random() < TOUCHED:
                 image, rank = augment(image, rank, augmenting)
-            images.append(image.movedim(0, -1))
-            ranks.append(rank[0])
-        # Stacked with the channels innermost, as the fastest convolutions want them.
-        masks = torch.stack(ranks)[..., None] > torch.arange(len(REGIONS), dtype=torch.uint8)
-        return torch.stack(images).movedim(-1, 1), masks.movedim(-1, 1).float()
+            samples.append((image, rank))
+        images, ranks = map(_stack, zip(*samples, strict=True))
+        masks = ranks.movedim(1, -1) > torch.arange(len(REGIONS), dtype=torch.uint8)
+        return images, masks.movedim(-1, 1).float()
+
+    def unaltered(self, count: int, stage: int = 0) -> Iterator[Tensor]:
+        """Yield the same `count` batches every time, of images as prediction will see them."""
+        rng = np.random.default_rng(self.settings.seed)
+        for _ in range(count):
+            yield _stack([self._sample(rng, stage)[0] for _ in range(self.settings.batch)])
 
     def _sample(self, rng: np.random.Generator, stage: int) -> tuple[Tensor, Tensor]:
         index = rng.integers(len(self.scans))
@@ -75,6 +83,11 @@ class Batches:
         start = np.clip(centre - size // 2, np.minimum(spare, 0), np.maximum(spare, 0))
         pair = _cut(image, start, size).float(), _cut(ranks, start, size)
         return (pair[0][:, 0], pair[1][:, 0]) if self.settings.planar else pair
+
+
+def _stack(samples: Sequence[Tensor]) -> Tensor:
+    """Stack with the channels innermost, as the fastest convolutions want them."""
+    return torch.stack([sample.movedim(0, -1) for sample in samples]).movedim(-1, 1)
 
 
 def _anchors(scan: Scan) -> list[NDArray[np.intp]]:
@@ -104,13 +117,31 @@ def jitter(image: Tensor, ranks: Tensor, spread: float, rng: np.random.Generator
     return varied * image.sign().abs(), ranks
 
 
+def obscure(image: Tensor, ranks: Tensor, strength: float, rng: np.random.Generator) -> Tensor:
+    """Fade the tumour towards the brain's median in patches, and add uneven shading and noise."""
+    channels, *size = image.shape
+    each = (channels, *[1] * len(size))
+    # The edge is soft, or the fading itself would outline the tumour.
+    near = ndimage.uniform_filter((ranks > 0).numpy(), 5, output=np.float32, axes=range(1, image.ndim))
+    patches = _resize(torch.from_numpy(rng.random((1, *[4] * len(size)), np.float32)), size)
+    fading = 2 * strength * patches * torch.from_numpy(near * rng.random(each, np.float32))
+    shading = _resize(torch.from_numpy(rng.standard_normal((channels, *[3] * len(size)), np.float32)), size)
+    noise = torch.from_numpy(rng.random(each, np.float32) * rng.standard_normal(image.shape, np.float32))
+    return (image * (1 - fading).clamp(min=0.1) + strength / 2 * (shading + noise)) * image.sign().abs()
+
+
+def _resize(maps: Tensor, size: Sequence[int], *, corners: bool = True) -> Tensor:
+    mode = "bilinear" if len(size) == 2 else "trilinear"
+    return functional.interpolate(maps[None], size, mode=mode, align_corners=corners)[0]
+
+
 def degrade(image: Tensor, factor: int) -> Tensor:
     """Average ``(channel, ...)`` down by `factor` and interpolate it back."""
     if factor == 1:
         return image
     size = image.shape[1:]
     coarse = functional.interpolate(image[None], [math.ceil(side / factor) for side in size], mode="area")
-    return functional.interpolate(coarse, size, mode="bilinear" if len(size) == 2 else "trilinear")[0]
+    return _resize(coarse[0], size, corners=False)
 
 
 def augment(image: Tensor, ranks: Tensor, rng: np.random.Generator) -> tuple[Tensor, Tensor]:

@@ -27,12 +27,12 @@ class Settings:
     crop: tuple[float, float, float] = (128, 128, 32)  # Millimetres: a slice's two sides, then across slices.
     views: str = "all"
     epochs: int = 10
-    steps: int | None = 400  # In an epoch; None for one crop's worth of each training patient.
+    steps: int | None = 800  # In an epoch; None for one crop's worth of each training patient.
     batch: int = 8
     learning_rate: float = 1e-2
     cross_entropy: float = 1.0  # Its weight beside the Dice loss.
-    speck: float = 1.0  # Millilitres: smaller islands beside the main tumour are dropped.
-    jitter: float = 0.0  # The spread of every sample's random contrast; above 0, it is mirrored too.
+    speck: float = 0.0  # Millilitres: smaller islands beside the main tumour are dropped.
+    jitter: float = 0.0  # How far every sample's contrast varies; above 0, it is mirrored too.
     curriculum: bool = False
     augment: bool = False
     seed: int = 0
@@ -85,15 +85,14 @@ _PAPER = {
     "steps": None,
     "cross_entropy": 0.0,
     "learning_rate": 1e-4,
-    "speck": 0.0,
 }
 _PAPER_2D = _PAPER | {"width": 64, "depth": 5, "batch_norm": False, "views": "axial", "epochs": 300}
 PRESETS: dict[str, dict[str, dict[str, Any]]] = {
     "quick": {
         "unet2d": {"jitter": 0.55},
         "multiscale": {"jitter": 0.55},
-        "unet3d": {"crop": (64, 64, 64), "views": "axial", "batch": 2, "steps": 200, "learning_rate": 3e-3},
-        "cascade": {"crop": (96, 96, 16), "depth": 1, "batch": 2, "steps": 350},
+        "unet3d": {"crop": (64, 64, 64), "views": "axial", "batch": 2, "steps": 400, "learning_rate": 3e-3},
+        "cascade": {"crop": (96, 96, 16), "depth": 1, "batch": 2, "steps": 700},
     },
     "paper": {
         "unet2d": _PAPER_2D,

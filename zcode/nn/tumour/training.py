@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.optim.swa_utils import update_bn
 from tqdm import tqdm
 
 from zcode.atomic import PARTIAL, atomic
@@ -32,6 +33,7 @@ CURVE, REPORT = "curve.csv", "report.json"
 SAVE_EVERY_SECONDS = 60
 WARM_UP, COOL_DOWN = 0.05, 0.6  # Shares of the steps, over which the learning rate rises and falls.
 AVERAGED = 1 / 6  # Roughly the share of the steps so far that the kept weights average over.
+CALIBRATION_BATCHES = 32
 PRIOR_LOGIT = -3.0  # Tumour is rare: starting there saves the steps that would only learn that.
 
 
@@ -86,6 +88,13 @@ def _check_folder(run: Path, settings: Settings) -> None:
             )
     elif run.exists() and (run.is_file() or any(not path.name.endswith(PARTIAL) for path in run.iterdir())):
         raise InputError(f"{run} exists and has no {LAST} to resume from; use a new or empty folder")
+
+
+def _parts(network: nn.Module) -> list[tuple[nn.Module, slice]]:
+    """The pieces that learn separately, each with its regions."""
+    if isinstance(network, Cascade):
+        return [(stage, slice(index, index + 1)) for index, stage in enumerate(network.stages)]
+    return [(network, slice(0, None))]
 
 
 class Trainer:
@@ -160,10 +169,7 @@ class Trainer:
         rate = min(1, (step + 1) / (WARM_UP * total), (total - step) / (COOL_DOWN * total))
         self.optimiser.param_groups[0]["lr"] = self.settings.learning_rate * rate
         self.optimiser.zero_grad()
-        if isinstance(self.network, Cascade):
-            parts = [(stage, slice(index, index + 1)) for index, stage in enumerate(self.network.stages)]
-        else:
-            parts = [(self.network, slice(0, None))]
+        parts = _parts(self.network)
         value = 0.0
         for part, regions in parts:
             images, masks = self.batches.draw(step, regions.start)
@@ -190,7 +196,14 @@ class Trainer:
         cross_entropy = functional.binary_cross_entropy_with_logits(logits, masks)
         return dice_loss(logits.sigmoid(), masks) + self.settings.cross_entropy * cross_entropy
 
+    def _calibrate(self) -> None:
+        """Measure the batch norms afresh: those of other weights and altered crops shrink every tumour."""
+        for part, regions in _parts(self.average):
+            with mixed_precision(self.device):
+                update_bn(self.batches.unaltered(CALIBRATION_BATCHES, regions.start), part, self.device)
+
     def _end_epoch(self) -> str:
+        self._calibrate()
         record, curve = self.record, self.record["curve"]
         scans = [self.cohort.scans[name] for name in record["split"]["validation"]]
         found = (decide(probabilities(self.average, self.settings, scan)) for scan in scans)
