@@ -1,6 +1,6 @@
 """Reproduce the paper's Table 4, and cross-validate the 2-D U-Net. Run it again to resume.
 
-    python benchmarks/tumour.py BRATS -o RESULTS [--scale 0.3]
+    python benchmarks/tumour.py BRATS -o RESULTS [--scale 0.5] [--jobs 2]
 
 RESULTS gets a folder for each run, every held-out patient's scores (scores.csv) and the tables (tables.md).
 """
@@ -14,7 +14,9 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from joblib import Parallel, delayed
 from scipy import stats
+from tqdm import tqdm
 
 from zcode.atomic import atomic
 from zcode.errors import ZcodeError
@@ -55,55 +57,64 @@ PAIRS = [
 FOLDS = range(Settings.folds)
 
 
+def plan(preset, scale):
+    """List ((experiment, network, pooling), settings) for every run. Some serve two experiments."""
+
+    def plain(**changes):
+        # Without the default's jitter, so that the rows without DA have no augmentation at all.
+        settings = choose_settings(preset=preset, jitter=0.0, **changes)
+        epochs = max(4, round(settings.epochs * scale))  # One for each stage of the curriculum, at least.
+        steps = settings.steps and max(1, round(settings.epochs * settings.steps * scale / epochs))
+        return replace(settings, epochs=epochs, steps=steps)
+
+    for fold in FOLDS:
+        yield ("defaults", "2D U-Net", Settings.pooling), choose_settings(preset=preset, fold=fold)
+    for pooling in POOLINGS:
+        for row, changes in ROWS.items():
+            yield ("table4", row, pooling), plain(pooling=pooling, **changes)
+    for fold in FOLDS:
+        for variant, changes in VARIANTS.items():
+            yield ("folds", "2D U-Net", variant), plain(fold=fold, **changes)
+
+
+def train_on(threads, *arguments, **options):
+    torch.set_num_threads(threads)
+    return train(*arguments, **options)
+
+
 class Study:
     """Runs on one cohort. Equal settings share a folder, so nothing is trained twice."""
 
     def __init__(self, data, folder, preset, scale, device):
         self.folder, self.preset, self.scale, self.device = folder, preset, scale, device
         self.cohort = load_cohort(data, voxel=choose_settings(preset=preset).voxel, progress=True)
-        self.reports = {}
+        self.plan = list(plan(preset, scale))
+        self.reports = {}  # settings -> report
         self.scores = {}  # (experiment, network, pooling) -> patient -> scores
 
-    def run(self, scale, **changes):
-        settings = choose_settings(preset=self.preset, **changes)
-        epochs = max(4, round(settings.epochs * scale))  # One for each stage of the curriculum, at least.
-        steps = settings.steps and max(1, round(settings.epochs * settings.steps * scale / epochs))
-        settings = replace(settings, epochs=epochs, steps=steps)
+    def folder_of(self, settings):
         extras = "-cl" * settings.curriculum + "-da" * settings.augment + "-jitter" * bool(settings.jitter)
-        name = f"{settings.model}{extras}_{settings.pooling}_fold{settings.fold}_{self.preset}-x{scale:g}"
-        if name not in self.reports:
-            print(name, file=sys.stderr)
-            self.reports[name] = train(
-                self.cohort, self.folder / name, settings, device=self.device, progress=True
-            )
-        return name
+        length = f"{self.preset}-{settings.epochs}x{settings.steps or 'all'}"
+        return self.folder / f"{settings.model}{extras}_{settings.pooling}_fold{settings.fold}_{length}"
 
-    def plain_run(self, **changes):
-        """Without the default's jitter, so that the rows without DA have no augmentation at all."""
-        return self.run(self.scale, jitter=0.0, **changes)
+    def train(self, jobs, threads):
+        runs = dict.fromkeys(settings for _, settings in self.plan)
+        reports = Parallel(jobs, return_as="generator", mmap_mode="c")(
+            delayed(train_on)(threads, self.cohort, self.folder_of(run), run, device=self.device)
+            for run in runs
+        )
+        self.reports = dict(zip(runs, tqdm(reports, "Runs", len(runs)), strict=True))
+        for key, settings in self.plan:
+            self.scores.setdefault(key, {}).update(self.reports[settings]["test"])
 
-    def note(self, key, name):
-        self.scores.setdefault(key, {}).update(self.reports[name]["test"])
-
-    def defaults(self, folds):
-        for fold in folds:
-            self.note(("defaults", "2D U-Net", Settings.pooling), self.run(1, fold=fold))
-
-    def table4(self):
+    def vote(self):
         for pooling in POOLINGS:
-            names = {row: self.plain_run(pooling=pooling, **changes) for row, changes in ROWS.items()}
-            for row, name in names.items():
-                self.note(("table4", row, pooling), name)
-            models = [Model(self.folder / names[row], device=self.device) for row in VOTERS]
+            voters = [dict(self.plan)["table4", row, pooling] for row in VOTERS]
+            models = [Model(self.folder_of(settings), device=self.device) for settings in voters]
             voted = self.scores["table4", "Voting", pooling] = {}
-            for patient in self.reports[names[VOTERS[0]]]["test"]:
+            for patient in self.reports[voters[0]]["test"]:
                 scan = Examination(self.cohort.patients[patient])
                 voted[patient] = score(vote([model.segment(scan) for model in models]), scan.truth)
-
-    def cross_validate(self):
-        for fold in FOLDS:
-            for variant, changes in VARIANTS.items():
-                self.note(("folds", "2D U-Net", variant), self.plain_run(fold=fold, **changes))
 
     def publish(self):
         with (
@@ -156,9 +167,11 @@ def interval(values, sign=""):
 
 def defaults_table(scores, split):
     patients = scores["defaults", "2D U-Net", Settings.pooling]
-    groups = {"fold 0": split["test"]}
-    if len(patients) > len(split["test"]):
-        groups["all folds"] = patients
+    groups = {
+        "fold 0": split["test"],
+        "folds 1 to 4": split["train"] + split["validation"],
+        "all folds": patients,
+    }
     rows = [
         [group, str(len(names)), *(interval(dice(patients, region, names)) for region in REGIONS)]
         for group, names in groups.items()
@@ -168,8 +181,6 @@ def defaults_table(scores, split):
 
 
 def table4(scores):
-    if ("table4", "Voting", POOLINGS[-1]) not in scores:
-        return
     for region in ("core", "whole", "enhancing"):
         rows = []
         for row, paper in PAPER_CORE_DICE.items():
@@ -184,8 +195,6 @@ def table4(scores):
 
 def cross_validation_tables(scores, split):
     results = {key[2]: patients for key, patients in scores.items() if key[0] == "folds"}
-    if not results:
-        return
     untuned = results["max"].keys() - set(split["validation"])
     yield f"## Cross-validation over {len(results['max'])} patients: Dice"
     yield markdown(
@@ -206,28 +215,21 @@ def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path, help="a BraTS folder")
     parser.add_argument("-o", "--output", type=Path, required=True)
-    parser.add_argument("--scale", type=float, default=1.0, help="each run's length, beside the preset's")
+    parser.add_argument("--scale", type=float, default=0.5, help="each run's length, beside the preset's")
     parser.add_argument("--preset", choices=["quick", "paper"], default="quick")
     parser.add_argument("--device")
-    parser.add_argument("--threads", type=int, default=torch.get_num_threads())
+    parser.add_argument("--jobs", type=int, default=1, help="runs to train at once")
+    parser.add_argument("--threads", type=int, help="for each run; by default the jobs share the cores")
     given = parser.parse_args(arguments)
-    if not (0 < given.scale < 1000 and given.threads > 0):
-        parser.error("--scale must be between 0 and 1000, and --threads at least 1")
-    torch.set_num_threads(given.threads)
+    if not (0 < given.scale < 1000 and given.jobs > 0 and (given.threads is None or given.threads > 0)):
+        parser.error("--scale must be between 0 and 1000, and --jobs and --threads at least 1")
     try:
         study = Study(given.data, given.output, given.preset, given.scale, given.device)
-        parts = (
-            lambda: study.defaults([0]),
-            study.table4,
-            study.cross_validate,
-            lambda: study.defaults(FOLDS),
-        )
-        for part in parts:
-            part()
-            text = study.publish()
+        study.train(given.jobs, given.threads or max(1, torch.get_num_threads() // given.jobs))
+        study.vote()
+        print(study.publish())
     except ZcodeError as error:
         sys.exit(f"Error: {error}")
-    print(text)
 
 
 if __name__ == "__main__":
