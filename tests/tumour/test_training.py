@@ -120,7 +120,16 @@ def test_a_missing_file_names_the_patient_before_training(run, data, kind, messa
 
 
 @pytest.mark.parametrize(
-    "option", ["--width 0", "--fold 5", "--voxel nan", "--crop 0 1 1", "--device abacus", "--seed -1"]
+    "option",
+    [
+        "--width 0",
+        "--fold 5",
+        "--voxel nan",
+        "--crop 0 1 1",
+        "--device abacus",
+        "--seed -1",
+        "--pooling mean",
+    ],
 )
 def test_a_bad_option_is_refused_by_name(run, data, option):
     assert option.split()[0][2:] in run("train", data, "-o", "r", *option.split(), exits=2).stderr

@@ -6,32 +6,33 @@ import click
 from zcode.cli import options
 
 
-def _choice(name: str, *choices: str, help: str) -> Any:
-    kind = click.Choice(choices, case_sensitive=False)
-    return click.option(name, type=kind, default=choices[0], show_default=True, help=help)
-
-
 @click.command()
 @click.argument("data", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.option(
     "-o", "--output", required=True, metavar="RUN", type=click.Path(path_type=Path), help="The run's folder."
 )
-@_choice("--model", "unet2d", "unet3d", "cascade", "multiscale", help="The network.")
-@_choice("--pooling", "max-max", "max-min", "max", "strided", help="Z pooling, max pooling or subsampling.")
+@options.choice("--model", ("unet2d", "unet3d", "cascade", "multiscale"), "The network.", "unet2d")
+@options.choice(
+    "--pooling", ("max-max", "max-min", "max", "strided"), "Z pooling, max pooling or subsampling.", "max-max"
+)
 @click.option("--curriculum", is_flag=True, help="Blur a quarter of the samples by 8, then 4, then 2.")
 @click.option("--augment", is_flag=True, help="Rotate, flip, crop and add noise to a quarter of the samples.")
-@_choice("--preset", "quick", "paper", help="Minutes on a CPU, or the paper's sizes. Sets the options below.")
+@options.choice(
+    "--preset", ("quick", "paper"), "Minutes on a CPU, or the paper's sizes. Sets the options below.", "quick"
+)
 @click.option("--width", type=int, help="Maps in the first layer.")
 @click.option("--depth", type=int, help="A U-Net's levels, or a cascade's blocks in a group.")
 @click.option("--voxel", type=float, metavar="MM", help="The voxel size to train at.")
 @click.option("--crop", type=float, nargs=3, metavar="MM MM MM", help="A slice's sides, then across slices.")
-@click.option("--views", type=click.Choice(["all", "axial"]), help="The slicings to train on and average.")
+@options.choice("--views", ("all", "axial"), "The slicings to train on and average.")
 @click.option("--epochs", type=int, help="Each ends with a validation.")
 @click.option("--steps", type=int, help="Steps in an epoch.")
 @click.option("--batch", type=int, help="Crops in a step.")
 @click.option("--learning-rate", type=float, help="AdamW's peak rate.")
-@click.option("--jitter", type=float, help="Mirror every sample and vary its contrast by this much.")
-@click.option("--speck", type=float, metavar="ML", help="Drop smaller islands beside the main tumour.")
+@click.option("--jitter", type=float, help="Mirror every sample; vary its contrast and noise this much.")
+@click.option(
+    "--speck", type=float, metavar="ML", help="Drop smaller islands beside the main tumour.  [default: 0]"
+)
 @click.option("--seed", type=int, help="Decides the split, first weights and crops.  [default: 0]")
 @click.option("--folds", type=int, help="Hold one patient in this many out for the test.  [default: 5]")
 @click.option("--fold", type=int, help="Which of those parts to hold out.  [default: 0]")
