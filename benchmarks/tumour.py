@@ -67,14 +67,18 @@ def plan(preset, scale):
         steps = settings.steps and max(1, round(settings.epochs * settings.steps * scale / epochs))
         return replace(settings, epochs=epochs, steps=steps)
 
-    for fold in FOLDS:
-        yield ("defaults", "2D U-Net", Settings.pooling), choose_settings(preset=preset, fold=fold)
     for pooling in POOLINGS:
         for row, changes in ROWS.items():
             yield ("table4", row, pooling), plain(pooling=pooling, **changes)
     for fold in FOLDS:
         for variant, changes in VARIANTS.items():
             yield ("folds", "2D U-Net", variant), plain(fold=fold, **changes)
+    for pooling in POOLINGS:
+        for fold in FOLDS:
+            yield (
+                ("defaults", "2D U-Net", pooling),
+                choose_settings(preset=preset, pooling=pooling, fold=fold),
+            )
 
 
 def train_on(threads, *arguments, **options):
@@ -143,7 +147,8 @@ class Study:
             f"{minutes:.1f} CPU minutes. Patients in fold 0: {sizes}.",
             *defaults_table(self.scores, split),
             *table4(self.scores),
-            *cross_validation_tables(self.scores, split),
+            *cross_validation_tables(self.scores, "folds", "as in Table 4"),
+            *cross_validation_tables(self.scores, "defaults", "with the default settings"),
         ]
         text = "\n\n".join(sections) + "\n"
         with atomic(self.folder / "tables.md") as partial:
@@ -193,20 +198,19 @@ def table4(scores):
         yield markdown(["Network", *POOLINGS, *["The paper's Dice"] * (region == "core")], rows)
 
 
-def cross_validation_tables(scores, split):
-    results = {key[2]: patients for key, patients in scores.items() if key[0] == "folds"}
-    untuned = results["max"].keys() - set(split["validation"])
-    yield f"## Cross-validation over {len(results['max'])} patients: Dice"
+def cross_validation_tables(scores, experiment, title):
+    results = {key[2]: patients for key, patients in scores.items() if key[0] == experiment}
+    yield f"## Cross-validation over {len(results['max'])} patients, {title}: Dice"
     yield markdown(
         ["2D U-Net", *REGIONS],
         [[name, *(f"{dice(one, region).mean():.3f}" for region in REGIONS)] for name, one in results.items()],
     )
-    columns = [*((region, None) for region in REGIONS), ("core", untuned)]
     yield markdown(
-        ["Paired difference", *REGIONS, "core, without fold 0's validation"],
+        ["Paired difference", *REGIONS],
         [
-            [f"{a} − {b}", *(interval(dice(results[a], *at) - dice(results[b], *at), "+") for at in columns)]
+            [f"{a} − {b}", *(interval(dice(results[a], at) - dice(results[b], at), "+") for at in REGIONS)]
             for a, b in PAIRS
+            if a in results and b in results
         ],
     )
 

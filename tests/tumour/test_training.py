@@ -2,6 +2,7 @@ import csv
 import json
 import runpy
 import shutil
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -176,8 +177,8 @@ def test_the_table_command_fills_every_cell_and_resumes(tmp_path, monkeypatch, d
     main([str(data), "-o", str(tmp_path)])
     tables = (tmp_path / "tables.md").read_text(encoding="utf-8")
     rows = list(csv.reader((tmp_path / "scores.csv").read_text().splitlines()))
-    assert [sum(row[0] == part for row in rows) for part in ("table4", "folds")] == [7 * 3, 5 * 5]
-    assert "45 runs" in tables and "max-min − strided" in tables
+    assert Counter(row[0] for row in rows[1:]) == {"table4": 7 * 3, "folds": 5 * 5, "defaults": 3 * 5}
+    assert "55 runs" in tables and "max-min − strided" in tables
     monkeypatch.setattr(Batches, "draw", None)
     main([str(data), "-o", str(tmp_path)])
     assert (tmp_path / "tables.md").read_text(encoding="utf-8") == tables
