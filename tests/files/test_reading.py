@@ -313,6 +313,17 @@ def test_absurd_sizes_are_refused_under_a_memory_cap(tmp_path):
         assert result.returncode == 2 and result.stderr.startswith("Error: window"), result.stderr
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("suffix", ["jpg", "webp", "gif", "bmp"])
+@pytest.mark.parametrize("limit", [100, 3000])  # Pillow refuses past twice its limit, and warns past it.
+def test_pillows_limit_binds_no_format(tmp_path, monkeypatch, suffix, limit):
+    path = tmp_path / f"scan.{suffix}"
+    Image.new("L", (64, 64), 128).save(path)
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", limit)
+    assert only(path).pixels.shape[:2] == (64, 64)
+    assert limit == Image.MAX_IMAGE_PIXELS
+
+
 def test_a_scan_over_pillows_limit_is_read_and_its_globals_stay(path):
     limit = Image.MAX_IMAGE_PIXELS
     assert limit == 89_478_485

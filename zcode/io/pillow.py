@@ -6,18 +6,26 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from zcode.io.appearance import upright
 from zcode.io.picture import Picture, Raster, check_size, of_samples, stacked
+from zcode.threads import fork_guard
 
 _PLUGINS = {"png": "Png", "jpeg": "Jpeg", "bmp": "Bmp", "gif": "Gif", "webp": "WebP"}
 _ORIENTATION = 0x0112
 
 
 def open_image(path: Path, kind: str) -> Any:
-    # Image.open would apply Pillow's global size limit, which is below an ordinary scan.
+    # Pillow's size limit is below an ordinary scan, and only a global. It is lifted for the header alone,
+    # under a lock, so that no other reader or forked child keeps the lifted value.
     name = _PLUGINS[kind]
-    return getattr(import_module(f"PIL.{name}ImagePlugin"), f"{name}ImageFile")(path)
+    with fork_guard:
+        limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
+        try:
+            return getattr(import_module(f"PIL.{name}ImagePlugin"), f"{name}ImageFile")(path)
+        finally:
+            Image.MAX_IMAGE_PIXELS = limit
 
 
 def peek(path: Path, kind: str) -> tuple[int, Any]:
