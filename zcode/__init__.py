@@ -1,9 +1,9 @@
 """Zeckendorf texture coding. Public names load on first use, so importing zcode is instant."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from zcode.errors import InputError, OptionError, ZcodeError
+from zcode.threads import import_guarded
 
 if TYPE_CHECKING:
     from zcode.coding.encode import encode
@@ -42,10 +42,10 @@ _HOMES = {
 
 def __getattr__(name: str) -> Any:
     if name == "nn":
-        return import_module("zcode.nn")
+        return import_guarded("zcode.nn")
     if name not in _HOMES:
         raise AttributeError(f"module 'zcode' has no attribute {name!r}")
-    globals()[name] = value = getattr(import_module(_HOMES[name]), name)
+    globals()[name] = value = getattr(import_guarded(_HOMES[name]), name)
     return value
 
 

@@ -9,12 +9,19 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from importlib import import_module
+from types import ModuleType
 from typing import TypeVar
 
 T = TypeVar("T")
 
-# Held while Numba loads or compiles: a child forked in the middle would inherit locks that nobody releases.
+# Held while code loads or compiles: a child forked in the middle would inherit locks that nobody releases.
 fork_guard = threading.RLock()
+
+
+def import_guarded(module: str) -> ModuleType:
+    with fork_guard:
+        return import_module(module)
 
 
 def cores() -> int:

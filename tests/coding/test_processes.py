@@ -65,6 +65,24 @@ for _ in range(2):
     assert output(start(code)) == [EXPECTED] * 2
 
 
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_fork_while_a_public_name_loads():
+    code = """
+import multiprocessing, threading, time
+loading = threading.Event()
+def linger(event, arguments):
+    if event == "import" and arguments[0] == "zcode.coding.schedule" and not loading.is_set():
+        loading.set()
+        time.sleep(1)
+sys.addaudithook(linger)
+threading.Thread(target=lambda: zcode.encode).start()
+assert loading.wait(30)
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    print(pool.apply_async(total).get(100))
+"""
+    assert output(start(code)) == [EXPECTED]
+
+
 def test_a_processor_with_no_wide_vectors(tmp_path):
     assert output(start(NUMBA_CPU_NAME="generic", NUMBA_CACHE_DIR=tmp_path)) == [EXPECTED]
 

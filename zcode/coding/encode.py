@@ -12,6 +12,7 @@ from zcode.coding.operators import Operator
 from zcode.coding.scale import ScaleRequest
 from zcode.coding.window import Window, WindowLike
 from zcode.errors import InputError
+from zcode.threads import fork_guard
 
 _PLAIN = frozenset({int, float, str, type(None)})
 
@@ -104,7 +105,8 @@ def encode(
     plain = _PLAIN.issuperset(map(type, options))
     coder = (_remembered_coder if plain else _coder)(*options, saturate=bool(saturate))
     if lazy:
-        from zcode.coding.lazy import code_lazily
+        with fork_guard:
+            from zcode.coding.lazy import code_lazily
 
         # Dask already shares the blocks among its own threads.
         return code_lazily(coder, array, 1 if threads is None else thread_count(threads))

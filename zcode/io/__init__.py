@@ -6,7 +6,6 @@ Each format's module, and with it its codec, is imported only when a file needs 
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +14,7 @@ import numpy as np
 from zcode.errors import InputError, ZcodeError
 from zcode.io.formats import OUTPUT_SUFFIXES, UNKNOWN, format_named, identify
 from zcode.io.picture import MAX_PIXELS, Picture, Raster
+from zcode.threads import import_guarded
 
 __all__ = [
     "MAX_PIXELS",
@@ -32,7 +32,7 @@ _MODULES = {"jpeg": "pillow", "bmp": "pillow", "gif": "pillow", "webp": "pillow"
 
 
 def _module(kind: str) -> Any:
-    return import_module(f"zcode.io.{_MODULES.get(kind, kind)}")
+    return import_guarded(f"zcode.io.{_MODULES.get(kind, kind)}")
 
 
 @contextmanager

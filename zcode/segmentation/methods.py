@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from zcode.checks import thread_count, whole_number
 from zcode.errors import InputError, OptionError
+from zcode.threads import fork_guard
 
 if TYPE_CHECKING:
     from zcode.segmentation.hierarchy import Hierarchy
@@ -122,6 +123,7 @@ def _hierarchy(image: ArrayLike, method: Method, threads: int | None) -> "Hierar
     check_size(*pixels.shape[:2])
 
     # Higra is slow to import, and the evaluator loads this package without needing it.
-    from zcode.segmentation import cues, learned, zmerge
+    with fork_guard:
+        from zcode.segmentation import cues, learned, zmerge
 
     return (learned if method == "learned" else zmerge).build(cues.to_lab(pixels), threads)

@@ -1,9 +1,9 @@
 """Texture descriptors and classifiers. scikit-learn loads only when a name that needs it is used."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from zcode.texture.descriptors import describe, feature_names
+from zcode.threads import import_guarded
 
 if TYPE_CHECKING:
     from zcode.texture.classifiers import classifier
@@ -17,4 +17,4 @@ _HOMES = {"TextureDescriptor": "transformer", "classifier": "classifiers"}
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return getattr(import_guarded(f"{__name__}.{_HOMES[name]}"), name)

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zcode.texture.planes import spanning
+from zcode.threads import fork_guard
 
 #: Neighbours and radius.
 CIRCLES = ((8, 1), (16, 2), (24, 3))
@@ -37,7 +38,8 @@ def _histogram(patterns: NDArray[Any], inside: NDArray[np.bool_] | None, points:
 
 def lbp(plane: NDArray[Any], inside: NDArray[np.bool_] | None, threads: int) -> NDArray[Any]:
     """Counts of scikit-image's rotation-invariant uniform patterns."""
-    from skimage.feature import local_binary_pattern
+    with fork_guard:
+        from skimage.feature import local_binary_pattern
 
     if plane.dtype.kind == "f":  # scikit-image asks for integers.
         plane = spanning(plane, inside, 2**24).apply(plane)

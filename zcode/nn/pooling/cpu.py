@@ -12,6 +12,7 @@ from zcode.coding.operators import Operator
 from zcode.nn.pooling import tensors
 from zcode.nn.pooling.settings import Settings
 from zcode.nn.pooling.windows import Axis
+from zcode.threads import fork_guard
 
 
 def z_pool(input: Tensor, settings: Settings, channels_last: bool) -> Tensor:
@@ -68,7 +69,8 @@ def _forward(
     value_range: Sequence[float] | None,
 ) -> tuple[Tensor, Tensor]:
     # Numba takes a second to load, which training on a GPU need not spend.
-    from zcode.nn.pooling.kernel import kernel_for
+    with fork_guard:
+        from zcode.nn.pooling.kernel import kernel_for
 
     output, deciders = _new_outputs(input, axes, channels_last, shared)
     if output.numel() == 0:
