@@ -30,7 +30,9 @@ from zcode.threads import fork_guard
 
 def compiled(function: Callable[..., Any], variant: object = "", **options: Any) -> Any:
     """Compile `function` on first use, without the GIL. `variant` must name all that it closes over."""
-    dispatcher: Any = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
+    jit = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)
+    with fork_guard:  # The first dispatcher starts LLVM.
+        dispatcher: Any = jit(function)
     dispatcher._cache = _Cache(function, variant)
     compile_now = dispatcher.compile
 

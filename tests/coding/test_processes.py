@@ -83,6 +83,21 @@ with multiprocessing.get_context("fork").Pool(1) as pool:
     assert output(start(code)) == [EXPECTED]
 
 
+def test_llvm_is_never_locked_where_a_fork_could_happen(tmp_path):
+    code = """
+import gc
+from llvmlite.binding import ffi
+from zcode.threads import fork_guard
+gc.disable()  # Finalisers take the lock too, at moments that are not ours to choose.
+guarded = set()
+ffi.register_lock_callback(lambda: guarded.add(fork_guard._is_owned()), lambda: None)
+print(total(), *guarded)
+gc.freeze()
+"""
+    for _ in ("cold", "warm"):
+        assert output(start(code, NUMBA_CACHE_DIR=tmp_path)) == [EXPECTED, "True"]
+
+
 def test_a_processor_with_no_wide_vectors(tmp_path):
     assert output(start(NUMBA_CPU_NAME="generic", NUMBA_CACHE_DIR=tmp_path)) == [EXPECTED]
 

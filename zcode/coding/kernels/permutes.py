@@ -11,11 +11,13 @@ from numpy.typing import NDArray
 
 from zcode.coding.kernels.simd import Lanes
 from zcode.coding.rule import Rule
+from zcode.threads import fork_guard
 
 
 @functools.cache
 def available() -> bool:
-    return "+avx512vbmi" in cpu_target.target_context.codegen().magic_tuple()[2].split(",")
+    with fork_guard:
+        return "+avx512vbmi" in cpu_target.target_context.codegen().magic_tuple()[2].split(",")
 
 
 class PermutingRule(Rule):
