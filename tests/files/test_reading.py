@@ -324,6 +324,18 @@ def test_pillows_limit_binds_no_format(tmp_path, monkeypatch, suffix, limit):
     assert limit == Image.MAX_IMAGE_PIXELS
 
 
+def test_a_huge_gif_frame_is_refused_before_its_background_is_made(tmp_path, monkeypatch):
+    size = struct.pack("<HH", 60_000, 60_000)
+    restore_background = b"!\xf9\x04\x08\0\0\0\0"
+    path = tmp_path / "huge.gif"
+    path.write_bytes(b"GIF89a" + size + bytes(3) + restore_background + b"," + bytes(4) + size + b"\0\x08\0;")
+    filled = []
+    monkeypatch.setattr(Image.core, "fill", lambda *arguments: filled.append(arguments))
+    with pytest.raises(InputError, match="pixels"):
+        io.read(path, 10**8)
+    assert filled == []
+
+
 def test_a_scan_over_pillows_limit_is_read_and_its_globals_stay(path):
     limit = Image.MAX_IMAGE_PIXELS
     assert limit == 89_478_485

@@ -21,7 +21,9 @@ def open_image(path: Path, kind: str) -> Any:
     # under a lock, so that no other reader or forked child keeps the lifted value.
     name = _PLUGINS[kind]
     with fork_guard:
-        limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
+        limit = Image.MAX_IMAGE_PIXELS
+        if kind != "gif":  # Opening a GIF can fill its first frame, before we have seen the size.
+            Image.MAX_IMAGE_PIXELS = None
         try:
             return getattr(import_module(f"PIL.{name}ImagePlugin"), f"{name}ImageFile")(path)
         finally:
