@@ -3,6 +3,7 @@
 Numba's own threading layers are not, so kernels release the GIL and run here instead.
 """
 
+import functools
 import os
 import threading
 from collections import deque
@@ -19,7 +20,9 @@ T = TypeVar("T")
 fork_guard = threading.RLock()
 
 
+@functools.cache
 def import_guarded(module: str) -> ModuleType:
+    """Import a module out of a fork's way. Only the first call takes the lock."""
     with fork_guard:
         return import_module(module)
 

@@ -12,7 +12,7 @@ from zcode.coding.operators import Operator
 from zcode.nn.pooling import tensors
 from zcode.nn.pooling.settings import Settings
 from zcode.nn.pooling.windows import Axis
-from zcode.threads import fork_guard
+from zcode.threads import import_guarded
 
 
 def z_pool(input: Tensor, settings: Settings, channels_last: bool) -> Tensor:
@@ -69,8 +69,7 @@ def _forward(
     value_range: Sequence[float] | None,
 ) -> tuple[Tensor, Tensor]:
     # Numba takes a second to load, which training on a GPU need not spend.
-    with fork_guard:
-        from zcode.nn.pooling.kernel import kernel_for
+    kernel_for = import_guarded("zcode.nn.pooling.kernel").kernel_for
 
     output, deciders = _new_outputs(input, axes, channels_last, shared)
     if output.numel() == 0:
